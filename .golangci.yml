@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [clients, cluster, engine]
+  build-tags: [brokers, clients, cluster, engine]
   timeout: 30m
 linters:
   default: standard

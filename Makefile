@@ -4,12 +4,13 @@ export PATH := $(ROUSE_TOOLS)/bin:$(PATH):/usr/sbin
 # Built once, for every test of a run.
 export ROUSE_BINARY := $(CURDIR)/bin/rouse
 STATIC_BINARY := $(CURDIR)/bin/rouse-static
+METRICS_SERVER := $(ROUSE_TOOLS)/bin/metrics-server
 # Runs a command with a cluster: the one that ROUSE_TEST_KUBECONFIG names, or else one made for it.
 ON_CLUSTER := ROUSE_BINARY=$(STATIC_BINARY) CGO_ENABLED=0 $(if $(ROUSE_TEST_KUBECONFIG),,test/cluster run)
 
 CONCURRENT := express gateway logstore pool probe runtime/process
 
-.PHONY: build build-static test test-all test-clients test-race test-portable test-engine test-cluster conformance bench bench-engine bench-cluster lint tools generate check-generated
+.PHONY: build build-static test test-all test-clients test-brokers test-race test-portable test-engine test-cluster conformance bench bench-engine bench-cluster lint tools generate check-generated
 
 build:
 	go build -o $(ROUSE_BINARY) ./cmd/rouse
@@ -21,12 +22,16 @@ build-static:
 test: build
 	go test -count=1 -timeout 20m ./...
 
-test-all: test test-clients test-race test-portable test-engine test-cluster
+test-all: test test-clients test-brokers test-race test-portable test-engine test-cluster
 
-# Real kubectl, Helm, curl and h2load, and Knative's own Go client.
+# Real kubectl, Helm, curl and h2load, and Knative's and KEDA's own Go clients.
 test-clients: build tools
 	go test -count=1 -tags clients -run '^TestClient' ./test/e2e
 	go -C test/witness test -count=1 ./...
+
+# Each trigger against its real source, on loopback.
+test-brokers: tools
+	go test -count=1 -tags brokers -run '^TestBroker' ./internal/trigger
 
 test-race:
 	go test -race -short $(addprefix ./internal/,$(CONCURRENT))
@@ -41,9 +46,12 @@ test-engine: build tools
 	go mod download
 	test/engine run go test -count=1 -timeout 40m -tags engine -run '^Test(Anywhere|Engine)' -skip 'ManyServices|RolloutsUnderLoad' ./test/e2e
 
-test-cluster: build-static tools
+$(METRICS_SERVER): tools/metrics-server/go.sum | tools
+	CGO_ENABLED=0 go -C tools/metrics-server build -ldflags=-s -o $@ sigs.k8s.io/metrics-server/cmd/metrics-server
+
+test-cluster: build-static tools $(METRICS_SERVER)
 	go mod download
-	$(ON_CLUSTER) go test -count=1 -timeout 40m -tags cluster -run '^Test(Anywhere|Cluster)' ./test/e2e
+	$(ON_CLUSTER) go test -count=1 -timeout 40m -tags cluster -run '^Test(Anywhere|Cluster|ClientRollouts)' ./test/e2e
 
 KNATIVE := knative.dev/serving/test
 IMAGES := autoscale failing hellovolume helloworld multicontainer/servingcontainer multicontainer/sidecarcontainer \
@@ -68,7 +76,7 @@ bench-cluster: build-static tools
 	$(ON_CLUSTER) go test -tags cluster -run '^$$' -bench '^BenchmarkCluster' -benchtime 1x -timeout 30m ./bench
 
 lint: tools
-	go vet -tags clients,cluster,engine ./...
+	go vet -tags brokers,clients,cluster,engine ./...
 	go -C test/witness vet ./...
 	golangci-lint run
 	cd test/witness && golangci-lint run

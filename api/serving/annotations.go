@@ -34,14 +34,16 @@ func (s *Settings) RevisionOptions(path *field.Path, annotations map[string]stri
 	o := RevisionOptions{Scaling: s.Scaling, ProgressDeadline: s.Deployment.ProgressDeadline, Surge: true}
 	table := o.table()
 	var fs Findings
-	fs.apply(path, table, annotations)
-	o.Scaling.reconcile(&fs, func(key string) *field.Path {
+	fs.Apply(path, table, annotations)
+	at := func(key string) *field.Path {
 		spelling, _ := table.Find(AutoscalingPrefix + key)
 		if _, used := annotations[spelling.Alias]; used {
 			return path.Key(spelling.Alias)
 		}
 		return path.Key(spelling.Key)
-	})
+	}
+	o.Scaling.reconcile(&fs, at)
+	o.Scaling.settleClass(&fs, at, s.OnCluster, annotations[AutoscalingPrefix+"window"] != "")
 	fs.checkKeys(path, annotations, table)
 	return o, fs
 }
@@ -51,7 +53,7 @@ func (s *Settings) RouteOptions(path *field.Path, annotations map[string]string)
 	o := RouteOptions{RolloutDuration: s.Network.RolloutDuration, Redirect: s.Network.Redirect}
 	table := o.table()
 	var fs Findings
-	fs.apply(path, table, annotations)
+	fs.Apply(path, table, annotations)
 	fs.checkKeys(path, annotations, table)
 	return o, fs
 }

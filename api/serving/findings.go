@@ -3,7 +3,9 @@ package serving
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -40,6 +42,13 @@ func (fs *Findings) Check(path *field.Path, value string, validator func(string)
 	}
 }
 
+// OneOf adds a mistake for a value that is set and not listed.
+func (fs *Findings) OneOf(path *field.Path, value string, allowed ...string) {
+	if value != "" && !slices.Contains(allowed, value) {
+		fs.Refusef(path, "%q is not one of %s", value, strings.Join(allowed, ", "))
+	}
+}
+
 // Mistakes returns the findings that refuse the object.
 func (fs Findings) Mistakes() Findings {
 	return slices.DeleteFunc(slices.Clone(fs), func(f Finding) bool { return f.Warning })
@@ -50,8 +59,8 @@ func (fs Findings) Warnings() Findings {
 	return slices.DeleteFunc(slices.Clone(fs), func(f Finding) bool { return !f.Warning })
 }
 
-// apply sets the options of table that values name, and passes over other keys.
-func (fs *Findings) apply(path *field.Path, table option.Table, values map[string]string) {
+// Apply sets the options of table that values name, and passes over other keys.
+func (fs *Findings) Apply(path *field.Path, table option.Table, values map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		o, known := table.Find(key)
 		if !known {
@@ -77,4 +86,17 @@ func (fs *Findings) apply(path *field.Path, table option.Table, values map[strin
 
 func (fs *Findings) refuseUnknown(path *field.Path, key string, known []string) {
 	fs.Refusef(path.Key(key), "unknown key%s", suggest.Hint(key, known))
+}
+
+// SetFields returns the JSON names of the fields of a struct that hold a value, apart from those listed.
+func SetFields[T any](value *T, except ...string) []string {
+	var names []string
+	for f, v := range reflect.ValueOf(value).Elem().Fields() {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		empty := v.IsZero() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
+		if !empty && !slices.Contains(except, name) {
+			names = append(names, name)
+		}
+	}
+	return names
 }

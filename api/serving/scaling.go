@@ -1,6 +1,7 @@
 package serving
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -43,9 +44,22 @@ type Scaling struct {
 	ScaleDownDelay        time.Duration
 	Retention             time.Duration // keeps the last instance at least this long after its last request
 
+	// Usage is for the hpa class, on a cluster.
+	Usage Usage
+
 	ScaleToZero           bool
 	AllowZeroInitialScale bool
 	MaxScaleLimit         int
+}
+
+// Usage is scaling on what instances use.
+type Usage struct {
+	// Resource is cpu, memory, or empty for none.
+	Resource string
+	// Target is a percentage of the request for cpu, and mebibytes for memory.
+	Target float64
+	// Window is 0 unless the revision has its own.
+	Window time.Duration
 }
 
 func defaultScaling() Scaling {
@@ -149,13 +163,33 @@ func (s *Scaling) reconcile(fs *Findings, at func(key string) *field.Path) {
 		fs.Refusef(at("initial-scale"), `0 would report a revision as ready without running it; remove it, or set allow-zero-initial-scale: "true" in config-autoscaler`)
 		s.InitialScale = 1
 	}
+}
+
+// settleClass works out what a revision scales on. Whatever its class, that includes its requests.
+func (s *Scaling) settleClass(fs *Findings, at func(key string) *field.Path, onCluster, ownWindow bool) {
 	switch {
-	case s.Class != classKPA:
+	case s.Class == classKPA:
+		if s.Metric != MetricConcurrency && s.Metric != MetricRPS {
+			fs.Refusef(at("metric"), "%q is not one of %s, %s", s.Metric, MetricConcurrency, MetricRPS)
+			s.Metric = MetricConcurrency
+		}
+		return
+	case s.Class != classHPA:
 		fs.Warnf(at("class"), "%q has no effect: the revision scales on its requests, with the default target", s.Class)
-		s.Metric, s.Target = MetricConcurrency, 0
-		s.ScaleToZero = s.ScaleToZero && s.Class != classHPA
-	case s.Metric != MetricConcurrency && s.Metric != MetricRPS:
-		fs.Refusef(at("metric"), "%q is not one of %s, %s", s.Metric, MetricConcurrency, MetricRPS)
-		s.Metric = MetricConcurrency
+	case !onCluster:
+		fs.Warnf(at("class"), "%q needs a cluster's metrics: here the revision scales on its requests, with the default target", s.Class)
+	case s.Metric == "memory" && s.Target == 0:
+		fs.Refusef(at("target"), "is required with the metric memory, in mebibytes")
+	case s.Metric == "memory":
+		s.Usage = Usage{Resource: s.Metric, Target: s.Target}
+	case s.Metric == "cpu", s.Metric == MetricConcurrency: // the second is what no annotation leaves
+		s.Usage = Usage{Resource: "cpu", Target: cmp.Or(s.Target, 80)}
+	default:
+		fs.Refusef(at("metric"), "%q is not cpu or memory; for any other, let a ScaledObject with a prometheus trigger target the Service", s.Metric)
 	}
+	if ownWindow {
+		s.Usage.Window = s.Window
+	}
+	s.Metric, s.Target = MetricConcurrency, 0
+	s.ScaleToZero = s.ScaleToZero && s.Class != classHPA
 }

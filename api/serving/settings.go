@@ -27,6 +27,7 @@ type Settings struct {
 	Collection Collection  // config-gc
 	Network    Network     // config-network
 	Limits     Limits      // config-rouse
+	Triggers   Triggers    // config-rouse
 }
 
 // Defaults are the values for, and bounds on, fields of a revision.
@@ -126,7 +127,7 @@ func (s *Settings) Load(name string, data map[string]string) Findings {
 			fs.refuseUnknown(path, key, table.Keys())
 		}
 	}
-	fs.apply(path, table, values)
+	fs.Apply(path, table, values)
 	next.crossCheck(&fs, name, path)
 	if len(fs.Mistakes()) == 0 {
 		*s = next
@@ -169,7 +170,8 @@ func (s *Settings) section(name string) (option.Table, bool) {
 		if s.OnCluster {
 			s.Limits.CrashWindow = 30 * time.Second
 		}
-		return s.Limits.options(), true
+		s.Triggers = defaultTriggers()
+		return append(s.Limits.options(), s.Triggers.options()...), true
 	}
 	return nil, false
 }
@@ -183,6 +185,8 @@ func (s *Settings) crossCheck(fs *Findings, name string, path *field.Path) {
 	switch d := s.Defaults; name {
 	case "config-autoscaler":
 		s.Scaling.reconcile(fs, path.Key)
+		// On a copy, since a revision may choose another class.
+		new(s.Scaling).settleClass(fs, func(key string) *field.Path { return path.Key("pod-autoscaler-" + key) }, s.OnCluster, false)
 	case "config-defaults":
 		atMost("revision-timeout-seconds", d.TimeoutSeconds, "max-revision-timeout-seconds", d.MaxTimeoutSeconds)
 		atMost("container-concurrency", d.Concurrency, "container-concurrency-max-limit", d.MaxConcurrency)

@@ -3,11 +3,13 @@
 package admission
 
 import (
+	"context"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,6 +18,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/rouse-dev/rouse/api/keda"
+	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 	"github.com/rouse-dev/rouse/api/serving"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/api/serving/v1beta1"
@@ -29,6 +33,10 @@ type Request struct {
 	User     string
 	Settings *serving.Settings
 }
+
+// Gate has the rules that depend on other objects. It comes after Review, and may change the object.
+// old is nil for a new one.
+type Gate func(ctx context.Context, object, old *unstructured.Unstructured, dryRun bool) serving.Findings
 
 // rules are those of one kind. Each function is given objects made by empty.
 type rules struct {
@@ -55,22 +63,33 @@ func rulesFor[T any, P interface {
 }
 
 var kinds = map[schema.GroupVersionKind]rules{
-	v1.GroupVersion.WithKind("Service"):                         rulesFor((*v1.Service).Validate, (*v1.Service).ValidateChange),
-	v1.GroupVersion.WithKind("Configuration"):                   rulesFor((*v1.Configuration).Validate, (*v1.Configuration).ValidateChange),
-	v1.GroupVersion.WithKind("Revision"):                        rulesFor((*v1.Revision).Validate, (*v1.Revision).ValidateChange),
-	v1.GroupVersion.WithKind("Route"):                           rulesFor((*v1.Route).Validate, nil),
-	v1beta1.GroupVersion.WithKind("DomainMapping"):              rulesFor((*v1beta1.DomainMapping).Validate, nil),
-	corev1.SchemeGroupVersion.WithKind("ConfigMap"):             rulesFor(validateConfigMap, validateConfigMapChange),
-	corev1.SchemeGroupVersion.WithKind("Secret"):                rulesFor(validateSecret, validateSecretChange),
-	corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"): rulesFor(validateClaim, nil),
-	corev1.SchemeGroupVersion.WithKind("Namespace"):             rulesFor(validateNamespace, nil),
+	v1.GroupVersion.WithKind("Service"):                            rulesFor((*v1.Service).Validate, (*v1.Service).ValidateChange),
+	v1.GroupVersion.WithKind("Configuration"):                      rulesFor((*v1.Configuration).Validate, (*v1.Configuration).ValidateChange),
+	v1.GroupVersion.WithKind("Revision"):                           rulesFor((*v1.Revision).Validate, (*v1.Revision).ValidateChange),
+	v1.GroupVersion.WithKind("Route"):                              rulesFor((*v1.Route).Validate, nil),
+	v1beta1.GroupVersion.WithKind("DomainMapping"):                 rulesFor((*v1beta1.DomainMapping).Validate, nil),
+	corev1.SchemeGroupVersion.WithKind("ConfigMap"):                rulesFor(validateConfigMap, validateConfigMapChange),
+	corev1.SchemeGroupVersion.WithKind("Secret"):                   rulesFor(validateSecret, validateSecretChange),
+	corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"):    rulesFor(validateClaim, nil),
+	corev1.SchemeGroupVersion.WithKind("Namespace"):                rulesFor(validateNamespace, nil),
+	appsv1.SchemeGroupVersion.WithKind("Deployment"):               rulesFor(validateDeployment, validateDeploymentChange),
+	v1alpha1.GroupVersion.WithKind("ScaledObject"):                 rulesFor(validateScaledObject, nil),
+	v1alpha1.GroupVersion.WithKind("ScaledJob"):                    rulesFor(validateScaledJob, nil),
+	v1alpha1.GroupVersion.WithKind("TriggerAuthentication"):        rulesFor((*v1alpha1.TriggerAuthentication).Validate, nil),
+	v1alpha1.GroupVersion.WithKind("ClusterTriggerAuthentication"): rulesFor((*v1alpha1.ClusterTriggerAuthentication).Validate, nil),
 }
+
+// groups are those whose every kind is Rouse's.
+var groups = []string{serving.GroupName, keda.GroupName}
 
 // Ours reports whether Review has anything to say about a kind: one that it has rules for,
 // or a mistake for one. Other kinds belong to other programs.
-func Ours(kind schema.GroupVersionKind) bool {
+func Ours(kind schema.GroupVersionKind, settings *serving.Settings) bool {
+	if kind.Group == appsv1.GroupName && settings.OnCluster {
+		return false
+	}
 	_, known := kinds[kind]
-	return known || suggest.Within(2, kind.Group, []string{serving.GroupName}) != ""
+	return known || suggest.Within(2, kind.Group, groups) != ""
 }
 
 // Review returns the object as it should be stored, with its defaults, and all that is wrong with it.
@@ -149,7 +168,7 @@ func stampAuthors(object, old *unstructured.Unstructured, user string, specChang
 func unknownKind(kind schema.GroupVersionKind) serving.Findings {
 	versions := map[string]string{}
 	for known := range kinds {
-		if known.Group == serving.GroupName {
+		if known.Group == suggest.Within(2, kind.Group, groups) {
 			versions[known.Kind] = known.GroupVersion().String()
 		}
 	}

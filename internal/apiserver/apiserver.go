@@ -30,6 +30,7 @@ import (
 
 	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"github.com/rouse-dev/rouse/internal/admission"
 	"github.com/rouse-dev/rouse/internal/datadir"
 	"github.com/rouse-dev/rouse/internal/logstore"
 )
@@ -39,6 +40,7 @@ type Options struct {
 	Dir      *datadir.Dir
 	Listener net.Listener
 	Logs     *logstore.Store
+	Gate     admission.Gate
 }
 
 // Server is a running API server.
@@ -119,7 +121,7 @@ func assemble(o Options, identity *credentials, storageEndpoint string) (*generi
 	if err != nil {
 		return nil, err
 	}
-	config.AdmissionControl = gatekeeper{loopback.CoreV1()}
+	config.AdmissionControl = gatekeeper{loopback.CoreV1(), o.Gate}
 
 	etcd := etcdOptions(storageEndpoint, extensions.Codecs.LegacyCodec(extensionsv1.SchemeGroupVersion))
 	if err := etcd.ApplyTo(&config.Config); err != nil {
@@ -137,7 +139,7 @@ func assemble(o Options, identity *credentials, storageEndpoint string) (*generi
 	// A followed log would hold up a stop for a minute.
 	api.ShutdownTimeout = time.Second
 	serveGroupList(server)
-	return api, installCore(api, storageEndpoint, &podLogs{store: o.Logs, stopping: config.ShutdownInitiatedNotify()})
+	return api, installBuiltins(api, storageEndpoint, &podLogs{store: o.Logs, stopping: config.ShutdownInitiatedNotify()})
 }
 
 func etcdOptions(endpoint string, codec runtime.Codec) *options.EtcdOptions {

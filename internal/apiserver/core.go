@@ -2,10 +2,14 @@ package apiserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,73 +27,89 @@ import (
 	"k8s.io/apiserver/pkg/server/options"
 	apistorage "k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/names"
+
+	"github.com/rouse-dev/rouse/internal/admission"
 )
 
-// coreScheme knows the core kinds under each of the versions. Giving it the internal version too,
+func builtinKinds() []*builtinKind { return slices.Concat(coreKinds, appsKinds) }
+
+// builtinScheme knows the kinds under each of the versions. Giving it the internal version too,
 // with the same Go types, leaves the server nothing to convert.
-func coreScheme(versions ...string) *runtime.Scheme {
+func builtinScheme(versions ...string) *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
+	metav1.AddToGroupVersion(scheme, appsv1.SchemeGroupVersion)
 	for _, version := range versions {
-		groupVersion := schema.GroupVersion{Version: version}
-		scheme.AddKnownTypes(groupVersion, &corev1.PodLogOptions{})
-		for _, k := range coreKinds {
-			scheme.AddKnownTypes(groupVersion, k.empty, k.emptyList)
+		scheme.AddKnownTypes(schema.GroupVersion{Version: version}, &corev1.PodLogOptions{})
+		scheme.AddKnownTypes(schema.GroupVersion{Group: autoscalingv1.GroupName, Version: version}, &autoscalingv1.Scale{})
+		for _, k := range builtinKinds() {
+			scheme.AddKnownTypes(schema.GroupVersion{Group: k.group, Version: version}, k.empty, k.emptyList)
 		}
 	}
 	return scheme
 }
 
-func installCore(api *generic.GenericAPIServer, storageEndpoint string, logs *podLogs) error {
-	scheme := coreScheme("v1", runtime.APIVersionInternal)
-	if err := scheme.SetVersionPriority(corev1.SchemeGroupVersion); err != nil {
-		return err
-	}
-	// The signature is the scheme's, hence any.
+// installBuiltins has any where the scheme's signatures do.
+func installBuiltins(api *generic.GenericAPIServer, storageEndpoint string, logs *podLogs) error {
+	scheme := builtinScheme("v1", runtime.APIVersionInternal)
+	scheme.AddTypeDefaultingFunc(&appsv1.Deployment{}, func(d any) { admission.DefaultDeployment(d.(*appsv1.Deployment)) })
 	err := scheme.AddConversionFunc((*url.Values)(nil), (*corev1.PodLogOptions)(nil), func(from, to any, _ conversion.Scope) error {
 		return parseLogOptions(*from.(*url.Values), to.(*corev1.PodLogOptions))
 	})
 	if err != nil {
 		return err
 	}
-	codecs := serializer.NewCodecFactory(scheme)
-	etcd := etcdOptions(storageEndpoint, codecs.LegacyCodec(corev1.SchemeGroupVersion))
-	getter := etcd.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: etcd.StorageConfig}, nil)
+	core, coreErr := describeGroup(scheme, corev1.SchemeGroupVersion, coreKinds, storageEndpoint)
+	apps, appsErr := describeGroup(scheme, appsv1.SchemeGroupVersion, appsKinds, storageEndpoint)
+	if err := errors.Join(coreErr, appsErr); err != nil {
+		return err
+	}
+	core.VersionedResourcesStorageMap["v1"]["pods/log"] = logs
+	addDeploymentParts(apps.VersionedResourcesStorageMap["v1"])
+	return errors.Join(api.InstallLegacyAPIGroup(generic.DefaultLegacyAPIPrefix, core), api.InstallAPIGroup(apps))
+}
 
-	resources := map[string]rest.Storage{"pods/log": logs}
-	for _, k := range coreKinds {
+func describeGroup(scheme *runtime.Scheme, version schema.GroupVersion, kinds []*builtinKind, storageEndpoint string) (*generic.APIGroupInfo, error) {
+	if err := scheme.SetVersionPriority(version); err != nil {
+		return nil, err
+	}
+	codecs := serializer.NewCodecFactory(scheme)
+	etcd := etcdOptions(storageEndpoint, codecs.LegacyCodec(version))
+	getter := etcd.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: etcd.StorageConfig}, nil)
+	resources := map[string]rest.Storage{}
+	for _, k := range kinds {
 		store := k.store(scheme)
 		if err := store.CompleteWithOptions(&genericregistry.StoreOptions{RESTOptions: getter, AttrFunc: k.attributes}); err != nil {
-			return err
+			return nil, err
 		}
-		if err := scheme.AddFieldLabelConversionFunc(corev1.SchemeGroupVersion.WithKind(k.name), k.checkSelector); err != nil {
-			return err
+		if err := scheme.AddFieldLabelConversionFunc(version.WithKind(k.name), k.checkSelector); err != nil {
+			return nil, err
 		}
 		resources[k.plural()] = &resource{Store: store, kind: k}
 	}
-	group := generic.NewDefaultAPIGroupInfo("", scheme, runtime.NewParameterCodec(scheme), codecs)
-	group.VersionedResourcesStorageMap["v1"] = resources
-	return api.InstallLegacyAPIGroup(generic.DefaultLegacyAPIPrefix, &group)
+	group := generic.NewDefaultAPIGroupInfo(version.Group, scheme, runtime.NewParameterCodec(scheme), codecs)
+	group.VersionedResourcesStorageMap[version.Version] = resources
+	return &group, nil
 }
 
 // resource adds a kind's other names to its store.
 type resource struct {
 	*registry.Store
-	kind *coreKind
+	kind *builtinKind
 }
 
 func (r *resource) ShortNames() []string { return r.kind.shortNames }
 func (r *resource) Categories() []string { return r.kind.categories }
 
-func (k *coreKind) plural() string { return strings.ToLower(k.name) + "s" }
+func (k *builtinKind) plural() string { return strings.ToLower(k.name) + "s" }
 
-func (k *coreKind) store(scheme *runtime.Scheme) *registry.Store {
+func (k *builtinKind) store(scheme *runtime.Scheme) *registry.Store {
 	s := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k}
 	store := &registry.Store{
 		NewFunc:                   k.empty.DeepCopyObject,
 		NewListFunc:               k.emptyList.DeepCopyObject,
-		DefaultQualifiedResource:  corev1.Resource(k.plural()),
-		SingularQualifiedResource: corev1.Resource(strings.ToLower(k.name)),
+		DefaultQualifiedResource:  schema.GroupResource{Group: k.group, Resource: k.plural()},
+		SingularQualifiedResource: schema.GroupResource{Group: k.group, Resource: strings.ToLower(k.name)},
 		CreateStrategy:            s, UpdateStrategy: s, DeleteStrategy: s,
 		TableConvertor: k,
 		PredicateFunc: func(label labels.Selector, field fields.Selector) apistorage.SelectionPredicate {
@@ -103,7 +123,7 @@ func (k *coreKind) store(scheme *runtime.Scheme) *registry.Store {
 }
 
 // attributes are what selectors can match.
-func (k *coreKind) attributes(object runtime.Object) (labels.Set, fields.Set, error) {
+func (k *builtinKind) attributes(object runtime.Object) (labels.Set, fields.Set, error) {
 	m, err := meta.Accessor(object)
 	if err != nil {
 		return nil, nil, err
@@ -115,7 +135,7 @@ func (k *coreKind) attributes(object runtime.Object) (labels.Set, fields.Set, er
 	return m.GetLabels(), set, nil
 }
 
-func (k *coreKind) checkSelector(label, value string) (string, string, error) {
+func (k *builtinKind) checkSelector(label, value string) (string, string, error) {
 	_, known, err := k.attributes(k.empty)
 	if err == nil && !known.Has(label) {
 		err = fmt.Errorf("%s cannot be selected by %s", k.plural(), label)
@@ -127,19 +147,21 @@ func (k *coreKind) checkSelector(label, value string) (string, string, error) {
 type strategy struct {
 	runtime.ObjectTyper
 	names.NameGenerator
-	kind *coreKind
+	kind *builtinKind
 }
 
 func (s strategy) NamespaceScoped() bool { return !s.kind.clusterScoped }
 
-func (s strategy) PrepareForCreate(_ context.Context, object runtime.Object) {
-	if s.kind.prepare != nil {
-		s.kind.prepare(object)
-	}
+func (s strategy) PrepareForCreate(ctx context.Context, object runtime.Object) {
+	s.PrepareForUpdate(ctx, object, nil)
 }
 
-func (s strategy) PrepareForUpdate(ctx context.Context, object, _ runtime.Object) {
-	s.PrepareForCreate(ctx, object)
+func (s strategy) PrepareForUpdate(_ context.Context, object, old runtime.Object) {
+	if s.kind.prepare != nil {
+		s.kind.prepare(object)
+	} else if s.kind.change != nil {
+		s.kind.change(object, old)
+	}
 }
 
 func (strategy) Validate(context.Context, runtime.Object) field.ErrorList              { return nil }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 
+	appsv1 "k8s.io/api/apps/v1"
 	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/discovery/aggregated"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 
+	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/api/serving/v1beta1"
 )
@@ -21,7 +23,10 @@ func serveGroupList(server *extensions.CustomResourceDefinitions) {
 	api := server.GenericAPIServer
 	list := &metav1.APIGroupList{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "APIGroupList"},
-		Groups:   []metav1.APIGroup{apiGroup(extensionsv1.SchemeGroupVersion), apiGroup(v1.GroupVersion, v1beta1.GroupVersion)},
+		Groups: []metav1.APIGroup{
+			apiGroup(appsv1.SchemeGroupVersion), apiGroup(extensionsv1.SchemeGroupVersion),
+			apiGroup(v1.GroupVersion, v1beta1.GroupVersion), apiGroup(v1alpha1.GroupVersion),
+		},
 	}
 	plain := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { responsewriters.WriteRawJSON(http.StatusOK, list, w) })
 	api.Handler.NonGoRestfulMux.Unregister("/apis")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +23,10 @@ import (
 
 // gatekeeper is the admission plug-in: the shared rules, and those that a cluster has built in.
 // It reads the store and no cache, so that a write may rely on the one just before it.
-type gatekeeper struct{ core coreclient.CoreV1Interface }
+type gatekeeper struct {
+	core coreclient.CoreV1Interface
+	gate admission.Gate
+}
 
 func (gatekeeper) Handles(kubeadmission.Operation) bool { return true }
 
@@ -42,7 +46,7 @@ func (g gatekeeper) Admit(ctx context.Context, a kubeadmission.Attributes, _ kub
 	if err := reserved(a); err != nil {
 		return kubeadmission.NewForbidden(a, err)
 	}
-	if a.GetOperation() == kubeadmission.Delete || a.GetSubresource() != "" || !admission.Ours(a.GetKind()) {
+	if a.GetOperation() == kubeadmission.Delete || a.GetSubresource() != "" || !admission.Ours(a.GetKind(), &serving.Settings{}) {
 		return nil
 	}
 	return g.review(ctx, a)
@@ -66,7 +70,9 @@ func reserved(a kubeadmission.Attributes) error {
 	case resource == "customresourcedefinitions":
 		return errors.New("rouse up serves a fixed set of kinds")
 	case resource == "pods" && !deleting:
-		return errors.New("on one machine a Pod only shows an instance of a Service; apply a Service")
+		return errors.New("on one machine a Pod only shows an instance; apply a Service or a Deployment")
+	case resource == "replicasets" && !deleting:
+		return errors.New("on one machine a ReplicaSet only shows a version of a Deployment; apply a Deployment")
 	case resource == "namespaces" && deleting && slices.Contains(permanentNamespaces, a.GetName()):
 		return errors.New("this namespace cannot be deleted")
 	}
@@ -91,14 +97,21 @@ func (g gatekeeper) review(ctx context.Context, a kubeadmission.Attributes) erro
 	request.Settings = serving.SettingsFrom(false, configMaps.Items)
 
 	stored, findings := admission.Review(request)
+	if len(findings.Mistakes()) == 0 {
+		findings = append(findings, g.gate(ctx, stored, request.Old, a.IsDryRun())...)
+	}
 	for _, finding := range findings.Warnings() {
 		warning.AddWarning(ctx, "", finding.String())
 	}
 	if mistakes := findings.Mistakes(); len(mistakes) > 0 {
 		return admission.Refusal(a.GetKind().GroupKind(), a.GetName(), mistakes)
 	}
-	if custom, ok := a.GetObject().(*unstructured.Unstructured); ok {
-		custom.Object = stored.Object
+	switch object := a.GetObject().(type) {
+	case *unstructured.Unstructured:
+		object.Object = stored.Object
+	case *appsv1.Deployment:
+		replicas, _, _ := unstructured.NestedInt64(stored.Object, "spec", "replicas")
+		object.Labels, object.Annotations, object.Spec.Replicas = stored.GetLabels(), stored.GetAnnotations(), new(int32(replicas))
 	}
 	return nil
 }

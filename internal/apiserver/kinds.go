@@ -21,21 +21,23 @@ import (
 // NamespaceFinalizer holds a deleted namespace until it is empty.
 const NamespaceFinalizer = "rouse.dev/contents"
 
-// coreKind is all that sets one kind of the core group apart.
-type coreKind struct {
-	name             string
+// builtinKind is all that sets one of Kubernetes' own kinds apart.
+type builtinKind struct {
+	group, name      string
 	empty, emptyList runtime.Object
 	clusterScoped    bool
 	shortNames       []string
 	categories       []string
 	lifetime         time.Duration // 0 keeps objects until they are deleted
 	prepare          func(runtime.Object)
-	fields           func(runtime.Object) fields.Set
-	columns          []string
-	row              func(runtime.Object) []string
+	// change takes the place of prepare. old is nil for a new object.
+	change  func(object, old runtime.Object)
+	fields  func(runtime.Object) fields.Set
+	columns []string
+	row     func(runtime.Object) []string
 }
 
-var coreKinds = []*coreKind{
+var coreKinds = []*builtinKind{
 	{
 		name: "Namespace", empty: &corev1.Namespace{}, emptyList: &corev1.NamespaceList{}, shortNames: []string{"ns"},
 		clusterScoped: true,
@@ -139,7 +141,7 @@ func namedRow(object runtime.Object, cells ...string) []string {
 }
 
 // ConvertToTable makes what kubectl get prints.
-func (k *coreKind) ConvertToTable(_ context.Context, object, _ runtime.Object) (*metav1.Table, error) {
+func (k *builtinKind) ConvertToTable(_ context.Context, object, _ runtime.Object) (*metav1.Table, error) {
 	result := &metav1.Table{}
 	for _, column := range k.columns {
 		definition := metav1.TableColumnDefinition{Name: column, Type: "string"}

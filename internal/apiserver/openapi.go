@@ -14,18 +14,18 @@ import (
 )
 
 func openAPIConfigs() (*common.Config, *common.OpenAPIV3Config) {
-	namer := openapi.NewDefinitionNamer(extensions.Scheme, coreScheme("v1"))
+	namer := openapi.NewDefinitionNamer(extensions.Scheme, builtinScheme("v1"))
 	v2, v3 := generic.DefaultOpenAPIConfig(definitions, namer), generic.DefaultOpenAPIV3Config(definitions, namer)
 	v2.Info.Title, v3.Info.Title = "Rouse", "Rouse"
 	return v2, v3
 }
 
-// definitions describes the core kinds from their Go types, which carry descriptions and merge keys.
+// definitions describes the built-in kinds from their Go types, which carry descriptions and merge keys.
 // Generated definitions would say the same in twenty thousand lines.
 func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	d := describer{ref: ref, all: extensionsopenapi.GetOpenAPIDefinitions(ref)}
 	d.define(reflect.TypeFor[corev1.PodLogOptions]())
-	for _, k := range coreKinds {
+	for _, k := range builtinKinds() {
 		d.define(reflect.TypeOf(k.emptyList).Elem())
 	}
 	return d.all

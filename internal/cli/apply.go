@@ -79,11 +79,11 @@ func (s *session) apply(ctx context.Context, documents []*manifest.Document) (aw
 			return nil, fmt.Errorf("%v was not applied, nor the %d after it: %w", c, len(changes)-i-1, err)
 		}
 		fmt.Fprintf(s.out, "%s/%s %s\n", strings.ToLower(stored.GetKind()), stored.GetName(), outcome)
-		if stored.GroupVersionKind().Group == serving.GroupName {
+		if hasVerdict(stored.GroupVersionKind().GroupKind()) {
 			awaited = append(awaited, stored)
 		}
 	}
-	return awaited, nil
+	return withoutProven(awaited), nil
 }
 
 func (s *session) store(ctx context.Context, c change) (stored *unstructured.Unstructured, outcome string, err error) {
@@ -95,11 +95,8 @@ func (s *session) store(ctx context.Context, c change) (stored *unstructured.Uns
 	if stored, err = s.write(ctx, c.Document, false); err != nil || c.old == nil {
 		return stored, "created", err
 	}
-	template := func(o *unstructured.Unstructured) map[string]any {
-		found, _, _ := unstructured.NestedMap(o.Object, "spec", "template")
-		return found
-	}
-	if status := statusOf(c.old); status.Condition(v1.Ready).IsFalse() && template(stored) != nil && equality.Semantic.DeepEqual(template(stored), template(c.old)) {
+	failed := stored.GroupVersionKind().Group == serving.GroupName && statusOf(c.old).Condition(v1.Ready).IsFalse()
+	if failed && templateOf(stored) != nil && equality.Semantic.DeepEqual(templateOf(stored), templateOf(c.old)) {
 		return stored, "had failed, and is tried again", s.requestRetry(ctx, stored)
 	}
 	if equality.Semantic.DeepEqual(authored(stored), authored(c.old)) {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -81,20 +82,14 @@ func (w *waiting) verdictOn(ctx context.Context, s *session, awaited client.Obje
 	}
 	name, began := kind.Kind+" "+awaited.GetName(), time.Now()
 	var last v1.Condition
-	err = s.follow(ctx, awaited, func(current *unstructured.Unstructured) (bool, error) {
-		if current == nil || current.GetDeletionTimestamp() != nil {
+	see := func(current *unstructured.Unstructured, ready v1.Condition) (bool, error) {
+		switch {
+		case current == nil || current.GetDeletionTimestamp() != nil:
 			return false, fmt.Errorf("%s was deleted", name)
-		}
-		if !w.anyGeneration && current.GetGeneration() > awaited.GetGeneration() {
+		case !w.anyGeneration && superseded(awaited, current):
 			return false, fmt.Errorf("%s was changed again before there was a verdict on this change; rouse wait gives the one on the latest", name)
-		}
-		status, retry := statusOf(current), ""
-		if kind.Kind == "Service" || kind.Kind == "Configuration" {
-			retry = current.GetAnnotations()[serving.RetryAnnotation]
-		}
-		switch ready := verdict.Standing(current, &status.Status, retry); {
 		case ready.IsTrue():
-			s.announce(name, status, time.Since(began))
+			s.announce(name, ready.Message, statusOf(current), time.Since(began))
 			return true, nil
 		case ready.IsFalse():
 			return false, codedError{exitFailed, fmt.Errorf("%s failed: %s", name, strings.ReplaceAll(ready.Message, "\n", "\n  | "))}
@@ -104,16 +99,45 @@ func (w *waiting) verdictOn(ctx context.Context, s *session, awaited client.Obje
 			}
 		}
 		return false, nil
-	})
+	}
+	if kind.Group == serving.GroupName {
+		err = s.follow(ctx, awaited, func(current *unstructured.Unstructured) (bool, error) { return see(current, servingStanding(current)) })
+	} else {
+		err = s.pollWorker(ctx, awaited, see)
+	}
 	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
 		return codedError{exitTimedOut, fmt.Errorf("timed out after %v; %s is neither ready nor failed. %s", w.timeout, name, last.Message)}
 	}
 	return err
 }
 
-func (s *session) announce(name string, status *v1.ServiceStatus, took time.Duration) {
+// superseded goes by a Deployment's template, since each change of its count is a generation too.
+func superseded(awaited client.Object, current *unstructured.Unstructured) bool {
+	if was, ok := awaited.(*unstructured.Unstructured); ok && current.GetKind() == "Deployment" {
+		return !equality.Semantic.DeepEqual(templateOf(was), templateOf(current))
+	}
+	return current.GetGeneration() > awaited.GetGeneration()
+}
+
+func templateOf(object *unstructured.Unstructured) map[string]any {
+	found, _, _ := unstructured.NestedMap(object.Object, "spec", "template")
+	return found
+}
+
+func servingStanding(object *unstructured.Unstructured) v1.Condition {
+	if object == nil {
+		return v1.Condition{}
+	}
+	retry := ""
+	if object.GetKind() == "Service" || object.GetKind() == "Configuration" {
+		retry = object.GetAnnotations()[serving.RetryAnnotation]
+	}
+	return verdict.Standing(object, &statusOf(object).Status, retry)
+}
+
+func (s *session) announce(name, note string, status *v1.ServiceStatus, took time.Duration) {
 	var text strings.Builder
-	if note := status.Condition(v1.Ready).Message; note != "" {
+	if note != "" {
 		fmt.Fprintf(&text, "Note: %s\n", note)
 	}
 	if newest := status.LatestCreatedRevisionName; newest != "" && len(status.Traffic) > 0 && verdict.Shares(status.Traffic)[newest] == 0 {
@@ -167,7 +191,7 @@ func (s *session) follow(ctx context.Context, object client.Object, see func(*un
 				return verdictErr
 			}
 			answered = time.Now()
-		} else if ctx.Err() == nil && (time.Since(answered) > longestOutage || apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err)) {
+		} else if ctx.Err() == nil && !passing(err, answered) {
 			return err
 		}
 		select {
@@ -176,6 +200,11 @@ func (s *session) follow(ctx context.Context, object client.Object, see func(*un
 		case <-time.After(200 * time.Millisecond):
 		}
 	}
+}
+
+// passing reports whether an error is worth waiting out.
+func passing(err error, answered time.Time) bool {
+	return time.Since(answered) <= longestOutage && !apierrors.IsUnauthorized(err) && !apierrors.IsForbidden(err)
 }
 
 // watchFrom reports whether visit is done. If not, the watch has ended, and listing again makes up for it.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rouse-dev/rouse/api/keda"
 	"github.com/rouse-dev/rouse/api/serving"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/internal/admission"
@@ -34,10 +36,10 @@ func applyRank(d *manifest.Document) int {
 	if d.GetKind() == "Namespace" {
 		return -1
 	}
-	if d.GroupVersionKind().Group != serving.GroupName {
+	if group := d.GroupVersionKind().Group; group != serving.GroupName && group != keda.GroupName && group != appsv1.GroupName {
 		return 0
 	}
-	return 1 + slices.Index([]string{"Configuration", "Service", "Route", "DomainMapping"}, d.GetKind())
+	return 1 + slices.Index([]string{"Deployment", "StatefulSet", "Configuration", "Service", "Route", "DomainMapping", "ScaledObject", "ScaledJob"}, d.GetKind())
 }
 
 // checker looks for whatever would refuse any of a set of documents.
@@ -98,7 +100,7 @@ func (k *checker) examine(ctx context.Context, c *change) (findings serving.Find
 	if c.GetName() != "" && k.Get(ctx, client.ObjectKeyFromObject(c), old) == nil {
 		c.old = old
 	}
-	if admission.Ours(kind) {
+	if admission.Ours(kind, k.settings) {
 		_, findings = admission.Review(admission.Request{Object: c.Unstructured, Old: c.old, Settings: k.settings})
 		if k.unsure {
 			findings = findings.Warnings()

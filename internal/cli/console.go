@@ -42,7 +42,7 @@ func (c console) Handle(_ context.Context, record slog.Record) error {
 	record.AddAttrs(c.attrs...)
 	record.Attrs(func(a slog.Attr) bool {
 		switch value := show(a.Value); a.Key {
-		case "revision":
+		case "revision", "target":
 			subject = value + " "
 		case "took":
 			sentence += " in " + value

@@ -37,7 +37,7 @@ func (f *files) read(cmd *cobra.Command, flag, fallback string) ([]*manifest.Doc
 	for _, d := range documents {
 		d.ResolvePaths()
 		switch named, _, _ := unstructured.NestedFieldNoCopy(d.Object, "metadata", "namespace"); {
-		case d.GetKind() == "Namespace":
+		case d.GetKind() == "Namespace", d.GetKind() == "ClusterTriggerAuthentication":
 		case named == nil || named == "":
 			d.SetNamespace(cmp.Or(flag, fallback))
 		case flag != "" && d.GetNamespace() != flag:

@@ -42,6 +42,8 @@ type choices struct {
 	Domain      string   `json:"domain"`
 	ServiceType string   `json:"serviceType"`
 	Args        []string `json:"args"`
+	Serving     bool     `json:"serving"`
+	KEDA        bool     `json:"keda"`
 }
 
 func installCommand() *cobra.Command {
@@ -61,8 +63,11 @@ A flag that is left out keeps the value that it had at the last install.`,
 			if err := c.complete(cmd, existing); err != nil {
 				return err
 			}
-			if advice, err := rival.Knative(cmd.Context(), s); err != nil || advice != "" {
-				return cmp.Or(err, errors.New(advice))
+			if advice, err := rival.Knative(cmd.Context(), s); c.Serving && (err != nil || advice != "") {
+				return cmp.Or(err, errors.New(advice+"\nTo leave Knative be, install with --serving=false."))
+			}
+			if advice, _ := rival.KEDA(cmd.Context(), s); c.KEDA && advice != "" {
+				fmt.Fprintln(s.log, advice)
 			}
 			ctx, cancel := w.bounded(cmd.Context())
 			defer cancel()
@@ -78,6 +83,7 @@ A flag that is left out keeps the value that it had at the last install.`,
 	flags.IntVar(&c.Replicas, "replicas", 2, "how many Pods to run")
 	flags.StringVar(&c.Domain, "domain", "", "Services answer at NAME.NAMESPACE.`domain`; with none, here or in config-domain, all are cluster-local")
 	flags.StringVar(&c.ServiceType, "service-type", "LoadBalancer", "the `type` of the core Service in front of the gateway: LoadBalancer, NodePort or ClusterIP")
+	addHalfFlags(cmd, &c.Serving, &c.KEDA)
 	flags.StringArrayVar(&c.Args, "serve-flag", nil, "a `flag` for rouse serve, as in --serve-flag=--trusted-proxies=10.0.0.0/8")
 	flags.DurationVar(&w.timeout, "timeout", 5*time.Minute, "how long to wait")
 	return cmd
@@ -104,7 +110,7 @@ func (t *target) connectToInstallation(cmd *cobra.Command) (*session, *appsv1.De
 
 func (c *choices) complete(cmd *cobra.Command, existing *appsv1.Deployment) error {
 	if text, installed := existing.Annotations[installedWith]; installed {
-		var old choices
+		old := choices{Serving: true, KEDA: true}
 		if err := json.Unmarshal([]byte(text), &old); err != nil {
 			return fmt.Errorf("the annotation %s of the Deployment %s cannot be read; remove it, and give every flag: %w", installedWith, installation, err)
 		}
@@ -113,6 +119,8 @@ func (c *choices) complete(cmd *cobra.Command, existing *appsv1.Deployment) erro
 		keepUnless(cmd, "domain", &c.Domain, old.Domain)
 		keepUnless(cmd, "service-type", &c.ServiceType, old.ServiceType)
 		keepUnless(cmd, "serve-flag", &c.Args, old.Args)
+		keepUnless(cmd, "serving", &c.Serving, old.Serving)
+		keepUnless(cmd, "keda", &c.KEDA, old.KEDA)
 	}
 	c.Args = slices.DeleteFunc(c.Args, func(arg string) bool { return arg == "" })
 	switch serve := serveCommand(); {
@@ -124,6 +132,10 @@ func (c *choices) complete(cmd *cobra.Command, existing *appsv1.Deployment) erro
 		return fmt.Errorf("--service-type %q is not LoadBalancer, NodePort or ClusterIP", c.ServiceType)
 	case serve.ParseFlags(c.Args) != nil || serve.Flags().NArg() > 0:
 		return fmt.Errorf("--serve-flag %q is not what rouse serve --help lists", c.Args)
+	case serve.Flags().Changed("serving") || serve.Flags().Changed("keda"):
+		return errors.New("give --serving and --keda to rouse install itself, since rights and webhooks go with them")
+	case !c.Serving && !c.KEDA:
+		return errNoHalf
 	case c.Domain != "":
 		return checkDomain(c.Domain)
 	}
@@ -138,7 +150,8 @@ func keepUnless[T any](cmd *cobra.Command, flag string, value *T, old T) {
 
 func (c *choices) objects() (objects []*unstructured.Unstructured, err error) {
 	text, err := deploy.Render(deploy.Values{
-		"image": c.Image, "replicas": c.Replicas, "domain": c.Domain, "args": c.Args, "service": deploy.Values{"type": c.ServiceType},
+		"image": c.Image, "replicas": c.Replicas, "domain": c.Domain, "args": c.Args, "serving": c.Serving, "keda": c.KEDA,
+		"service": deploy.Values{"type": c.ServiceType},
 	})
 	for documents := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)); err == nil; {
 		object := &unstructured.Unstructured{}
@@ -174,13 +187,16 @@ func (s *session) install(ctx context.Context, c *choices) error {
 			return fmt.Errorf("cannot apply the %s %s: %w", object.GetKind(), object.GetName(), err)
 		}
 	}
+	if !c.Serving {
+		return client.IgnoreNotFound(s.Delete(ctx, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: installation.Namespace, Name: installation.Name}}))
+	}
 	return nil
 }
 
 func (s *session) awaitInstallation(ctx context.Context, c *choices) error {
 	began, last := time.Now(), ""
 	err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		missing := s.missingFromInstallation(ctx)
+		missing := s.missingFromInstallation(ctx, c)
 		if missing != last && missing != "" && ctx.Err() == nil {
 			last = missing
 			fmt.Fprintf(s.out, "%6.2fs %s\n", time.Since(began).Seconds(), missing)
@@ -190,6 +206,10 @@ func (s *session) awaitInstallation(ctx context.Context, c *choices) error {
 	if err != nil {
 		return codedError{exitTimedOut, fmt.Errorf("timed out, and Rouse does not serve yet: %s; kubectl logs -n %s deploy/rouse may say more", last, serving.SystemNamespace)}
 	}
+	if !c.Serving {
+		fmt.Fprintf(s.out, "%6.2fs Rouse is serving, with only its KEDA half.\n", time.Since(began).Seconds())
+		return nil
+	}
 	fmt.Fprintf(s.out, "%6.2fs Rouse is serving. The gateway is port 80 of the Service rouse in %s.\n", time.Since(began).Seconds(), serving.SystemNamespace)
 	if domains := (&corev1.ConfigMap{}); c.Domain == "" && (s.Get(ctx, client.ObjectKey{Namespace: serving.SystemNamespace, Name: "config-domain"}, domains) != nil || len(domains.Data) == 0) {
 		fmt.Fprintln(s.out, "Services are cluster-local until there is a domain; rouse install --domain example.com sets one.")
@@ -198,7 +218,7 @@ func (s *session) awaitInstallation(ctx context.Context, c *choices) error {
 }
 
 // missingFromInstallation returns "" once every replica is new and ready, and the API server reaches the webhooks.
-func (s *session) missingFromInstallation(ctx context.Context) string {
+func (s *session) missingFromInstallation(ctx context.Context, c *choices) string {
 	var d appsv1.Deployment
 	var pods corev1.PodList
 	if err := errors.Join(s.Get(ctx, installation, &d), s.List(ctx, &pods, client.InNamespace(serving.SystemNamespace), client.MatchingLabels{"app.kubernetes.io/name": "rouse"})); err != nil {
@@ -206,6 +226,14 @@ func (s *session) missingFromInstallation(ctx context.Context) string {
 	}
 	if want := *d.Spec.Replicas; d.Status.ObservedGeneration < d.Generation || d.Status.UpdatedReplicas < want || d.Status.Replicas > want || d.Status.AvailableReplicas < want {
 		return cmp.Or(troubleOf(&d, pods.Items), "waiting for the replicas")
+	}
+	if !c.Serving {
+		// The webhooks that are left fail open, so only a refusal shows that they are reached.
+		probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: serving.SystemNamespace, Name: "config-rouse"}, Data: map[string]string{"probe": ""}}
+		if err := s.Create(ctx, probe, client.DryRunAll); !apierrors.IsInvalid(err) {
+			return "waiting for the API server to reach Rouse"
+		}
+		return ""
 	}
 	probe := &v1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: serving.SystemNamespace, GenerateName: "probe-"}}
 	probe.Spec.Template.Spec.Containers = []corev1.Container{{Image: "probe"}}

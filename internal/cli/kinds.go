@@ -7,12 +7,14 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/api/serving/v1beta1"
 	"github.com/rouse-dev/rouse/internal/suggest"
@@ -31,12 +33,17 @@ var kinds = []kind{
 	{v1.GroupVersion.WithKind("Route"), []string{"rt"}},
 	{v1.GroupVersion.WithKind("Configuration"), []string{"config", "cfg"}},
 	{v1beta1.GroupVersion.WithKind("DomainMapping"), []string{"dm"}},
+	{v1alpha1.GroupVersion.WithKind("ScaledObject"), []string{"so"}},
+	{v1alpha1.GroupVersion.WithKind("ScaledJob"), []string{"sj"}},
+	{v1alpha1.GroupVersion.WithKind("TriggerAuthentication"), []string{"ta", "triggerauth"}},
+	{appsv1.SchemeGroupVersion.WithKind("Deployment"), []string{"deploy"}},
 	{corev1.SchemeGroupVersion.WithKind("Pod"), []string{"po", "instance", "instances"}},
 	{corev1.SchemeGroupVersion.WithKind("Event"), []string{"ev"}},
 }
 
 const kindsHelp = `
-KIND is services (the default), revisions, routes, configurations, domainmappings, pods or events.
+KIND is services (the default), revisions, routes, configurations, domainmappings,
+scaledobjects, scaledjobs, triggerauthentications, deployments, pods or events.
 For a Service that has a kind's name, write service/NAME.`
 
 func (k kind) plural() string { return strings.ToLower(k.Kind) + "s" }

@@ -30,7 +30,7 @@ any config-* ConfigMap among the files.`,
 			layOver(settings, documents)
 			checked, mistakes := 0, 0
 			for _, d := range documents {
-				if admission.Ours(d.GroupVersionKind()) {
+				if admission.Ours(d.GroupVersionKind(), settings) {
 					_, findings := admission.Review(admission.Request{Object: d.Unstructured, Settings: settings})
 					checked, mistakes = checked+1, mistakes+report(cmd.OutOrStdout(), d, findings)
 				}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
@@ -30,8 +31,8 @@ func logsCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "logs NAME",
-		Short: "Print what a Service's instances have written",
-		Long: `Print what the instances of a Service or of one revision have written, and on one machine also those that have ended.
+		Short: "Print what the instances of a Service or a Deployment have written",
+		Long: `Print what the instances of a Service, a revision or a Deployment have written, and on one machine also those that have ended.
 For a Service, that is its newest revision and those that serve its traffic.`,
 		Args:              expectArgs(1, 1),
 		ValidArgsFunction: t.completeNames,
@@ -62,11 +63,16 @@ func (s *session) logs(ctx context.Context, name string, options *corev1.PodLogO
 	if err != nil && s.Get(ctx, s.key(name), &v1.Revision{}) == nil {
 		return s.copyLog(ctx, name, options)
 	}
+	if d := (&appsv1.Deployment{}); err != nil && s.Get(ctx, s.key(name), d) == nil {
+		return s.workerLogs(ctx, d, options)
+	}
 	if err != nil {
 		return err
 	}
 	if options.Follow {
-		return s.followLogs(ctx, service, options)
+		return s.followLogs(ctx, service, &v1.Revision{}, options, func(current *unstructured.Unstructured) ([]string, error) {
+			return revisionsInPlay(statusOf(current)), nil
+		})
 	}
 	revisions := revisionsInPlay(&service.Status)
 	for _, revision := range revisions {
@@ -93,17 +99,39 @@ func revisionsInPlay(status *v1.ServiceStatus) (names []string) {
 	return names
 }
 
-func (s *session) followLogs(ctx context.Context, service *v1.Service, options *corev1.PodLogOptions) error {
+func (s *session) workerLogs(ctx context.Context, d *appsv1.Deployment, options *corev1.PodLogOptions) error {
+	if s.isCluster() {
+		return fmt.Errorf("on a cluster, a Deployment's logs are Kubernetes' own; use kubectl logs -n %s deploy/%s", d.Namespace, d.Name)
+	}
+	if options.Follow {
+		return s.followLogs(ctx, d, &appsv1.ReplicaSet{}, options, func(current *unstructured.Unstructured) ([]string, error) {
+			d, err := as[appsv1.Deployment](current)
+			if err != nil {
+				return nil, err
+			}
+			return s.newestVersion(ctx, d)
+		})
+	}
+	newest, err := s.newestVersion(ctx, d)
+	if len(newest) == 0 {
+		return err
+	}
+	return s.copyLog(ctx, newest[0], options)
+}
+
+// followLogs follows the log of each version that comes into play. Those are objects of version's kind.
+func (s *session) followLogs(ctx context.Context, owner, version client.Object, options *corev1.PodLogOptions, inPlay func(*unstructured.Unstructured) ([]string, error)) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	var streams sync.WaitGroup
 	defer streams.Wait()
 	defer stop(nil)
 	followed := map[string]bool{}
-	err := s.follow(ctx, service, func(current *unstructured.Unstructured) (bool, error) {
+	err := s.follow(ctx, owner, func(current *unstructured.Unstructured) (bool, error) {
 		if current == nil {
 			return true, nil
 		}
-		for _, revision := range revisionsInPlay(statusOf(current)) {
+		revisions, err := inPlay(current)
+		for _, revision := range revisions {
 			if followed[revision] {
 				continue
 			}
@@ -113,14 +141,14 @@ func (s *session) followLogs(ctx context.Context, service *v1.Service, options *
 				err := s.copyLog(ctx, revision, options)
 				// A stream ends in good order when its revision is deleted, but also when the server stops.
 				if err == nil {
-					err = client.IgnoreNotFound(cmp.Or(s.Get(ctx, s.key(revision), &v1.Revision{}), errStreamEnded))
+					err = client.IgnoreNotFound(cmp.Or(s.Get(ctx, s.key(revision), version.DeepCopyObject().(client.Object)), errStreamEnded))
 				}
 				if err != nil {
 					stop(err)
 				}
 			})
 		}
-		return false, nil
+		return false, err
 	})
 	if errors.Is(context.Cause(ctx), errStreamEnded) {
 		return nil

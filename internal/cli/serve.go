@@ -29,6 +29,9 @@ func serveCommand() *cobra.Command {
 			if err := f.complete(cmd); err != nil {
 				return err
 			}
+			if !o.Serving && !o.KEDA {
+				return errNoHalf
+			}
 			ip := os.Getenv("POD_IP")
 			o.Options, o.PodName, o.PodUID, o.PeerListen = f.Options, os.Getenv("POD_NAME"), types.UID(os.Getenv("POD_UID")), net.JoinHostPort(ip, peerPort)
 			if o.Config, err = rest.InClusterConfig(); err != nil || ip == "" || o.PodName == "" {
@@ -56,8 +59,16 @@ func serveCommand() *cobra.Command {
 	f.addFlags(cmd, server.Options{
 		Domain: serving.ClusterDomain, Listen: ":8080", ListenTLS: ":8443", PrivateListen: ":8081", AdminListen: ":7070", DrainTimeout: 10 * time.Minute,
 	})
+	addHalfFlags(cmd, &o.Serving, &o.KEDA)
 	cmd.Flags().StringVar(&o.WebhookListen, "webhook-listen", ":9443", "the `address` for the API server's calls")
 	cmd.Flags().StringVar(&peerPort, "peer-port", "7444", "the `port`, on $POD_IP, for the other replicas")
 	cmd.Flags().DurationVar(&o.ShutdownDelay, "shutdown-delay", 10*time.Second, "how long a stop goes on taking connections, while load balancers let go of the Pod")
 	return cmd
+}
+
+var errNoHalf = errors.New("--serving and --keda are both false, which leaves nothing to do")
+
+func addHalfFlags(cmd *cobra.Command, serving, keda *bool) {
+	cmd.Flags().BoolVar(serving, "serving", true, "serve Knative Serving's API")
+	cmd.Flags().BoolVar(keda, "keda", true, "serve KEDA's API, whenever KEDA itself is not running")
 }

@@ -25,7 +25,7 @@ func uninstallCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			objects, err := (&choices{Image: "any"}).objects()
+			objects, err := (&choices{Image: "any", Serving: true, KEDA: true}).objects()
 			if err != nil {
 				return err
 			}

@@ -5,8 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/rouse-dev/rouse/api/serving"
 )
 
 func waitCommand() *cobra.Command {
@@ -15,7 +13,7 @@ func waitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "wait [KIND] NAME...",
 		Short:             "Wait for the verdict on a Service's latest change",
-		Long:              "Wait for the verdict on the latest change to Services, or to objects of another Serving kind.\n" + exitCodesHelp,
+		Long:              "Wait for the verdict on the latest change to Services, to objects of another Serving kind, or to Deployments, ScaledObjects or ScaledJobs.\n" + exitCodesHelp,
 		Args:              expectArgs(1, -1),
 		ValidArgsFunction: t.completeNames,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -23,8 +21,8 @@ func waitCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(names) == 0 || k.Group != serving.GroupName {
-				return errors.New("name a Service, Revision, Route, Configuration or DomainMapping to wait for")
+			if len(names) == 0 || !hasVerdict(k.GroupKind()) {
+				return errors.New("name a Service, Revision, Route, Configuration, DomainMapping, Deployment, ScaledObject or ScaledJob to wait for")
 			}
 			s, err := t.connect(cmd)
 			if err != nil {

@@ -2,12 +2,19 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 	"github.com/rouse-dev/rouse/api/serving"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/api/serving/v1beta1"
@@ -28,6 +35,10 @@ func Kinds() []Kind {
 		{&v1.Route{}, &v1.RouteList{}},
 		{&v1.Configuration{}, &v1.ConfigurationList{}},
 		{&v1.Revision{}, &v1.RevisionList{}},
+		{&v1alpha1.ScaledObject{}, &v1alpha1.ScaledObjectList{}},
+		{&v1alpha1.TriggerAuthentication{}, &v1alpha1.TriggerAuthenticationList{}},
+		{&appsv1.Deployment{}, &appsv1.DeploymentList{}},
+		{&appsv1.ReplicaSet{}, &appsv1.ReplicaSetList{}},
 		{&corev1.Pod{}, &corev1.PodList{}},
 		{&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
 		{&corev1.Secret{}, &corev1.SecretList{}},
@@ -56,6 +67,16 @@ func ToRoute(name string) Reference { return Reference("route/" + name) }
 // ToSecret is a reference to a Secret.
 func ToSecret(name string) Reference { return Reference("secret/" + name) }
 
+// ToTarget is a reference to what is scaled.
+func ToTarget(kind schema.GroupKind, name string) Reference {
+	return Reference("target/" + kind.String() + "/" + name)
+}
+
+// ToAuthentication is a reference to a TriggerAuthentication, or to the cluster's.
+func ToAuthentication(cluster bool, name string) Reference {
+	return Reference(fmt.Sprint("authentication/", cluster, "/", name))
+}
+
 // In selects, in a List of the cache, the objects of a namespace that have the reference.
 func (r Reference) In(namespace string) client.ListOption {
 	options := &client.ListOptions{Namespace: namespace}
@@ -70,7 +91,24 @@ func References(object client.Object) []string {
 	for _, owner := range object.GetOwnerReferences() {
 		add(ToOwner(owner.UID))
 	}
+	authentications := func(triggers []v1alpha1.Trigger) {
+		for _, t := range triggers {
+			if ref := t.AuthenticationRef; ref != nil {
+				add(ToAuthentication(ref.IsCluster(), ref.Name))
+			}
+		}
+	}
 	switch o := object.(type) {
+	case *v1alpha1.ScaledObject:
+		add(ToTarget(o.Spec.ScaleTargetRef.GroupVersionKind().GroupKind(), o.Spec.ScaleTargetRef.Name))
+		authentications(o.Spec.Triggers)
+	case *unstructured.Unstructured:
+		if job, _ := ScaledJob(o); job != nil {
+			authentications(job.Spec.Triggers)
+		}
+	case *autoscalingv1.HorizontalPodAutoscaler:
+		target := o.Spec.ScaleTargetRef
+		add(ToTarget(schema.FromAPIVersionAndKind(target.APIVersion, target.Kind).GroupKind(), target.Name))
 	case *v1.Route:
 		for _, target := range slices.Concat(o.Spec.Traffic, o.Status.Traffic) {
 			if target.RevisionName != "" {
@@ -88,6 +126,24 @@ func References(object client.Object) []string {
 		}
 	}
 	return all
+}
+
+// RawScaledJobs returns an empty ScaledJob and an empty list, in the form in which they are cached.
+// No schema describes a jobTargetRef, so a stored one may not fit its Go type, and that would stop an informer.
+func RawScaledJobs() (*unstructured.Unstructured, *unstructured.UnstructuredList) {
+	object, list := &unstructured.Unstructured{}, &unstructured.UnstructuredList{}
+	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("ScaledJob"))
+	list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("ScaledJobList"))
+	return object, list
+}
+
+// ScaledJob decodes one.
+func ScaledJob(raw *unstructured.Unstructured) (*v1alpha1.ScaledJob, error) {
+	job := &v1alpha1.ScaledJob{}
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, job); err != nil {
+		return nil, err
+	}
+	return job, nil
 }
 
 // RoutesTo returns the cached Routes that refer to a revision or to its Configuration.

@@ -2,19 +2,24 @@ package controller
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
+	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -22,6 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/api/serving/v1beta1"
 )
@@ -32,6 +38,7 @@ func NewScheme() *runtime.Scheme {
 	for _, add := range []func(*runtime.Scheme) error{
 		corev1.AddToScheme, v1.AddToScheme, v1beta1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme,
 		coordinationv1.AddToScheme, admissionv1.AddToScheme, apiextensionsv1.AddToScheme,
+		v1alpha1.AddToScheme, batchv1.AddToScheme, autoscalingv1.AddToScheme, discoveryv1.AddToScheme, metricsv1.AddToScheme,
 	} {
 		utilruntime.Must(add(scheme))
 	}
@@ -46,19 +53,25 @@ type Manager struct {
 	// Leads says whether this replica is the one to write.
 	Leads func() bool
 
+	mu      sync.Mutex // the KEDA half may start late
 	reviews []func(context.Context)
 }
 
 // Again is the source of all keys of a kind, at each call of ReconcileAll.
 func (m *Manager) Again(kind client.ObjectList) source.TypedSource[Key] {
 	trigger := &Trigger{}
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	m.reviews = append(m.reviews, func(ctx context.Context) { trigger.Add(0, m.Keys(ctx, kind.DeepCopyObject().(client.ObjectList))...) })
 	return trigger
 }
 
 // ReconcileAll is for a change that may bear on any object: of the settings, or of this replica's duties.
 func (m *Manager) ReconcileAll(ctx context.Context) {
-	for _, review := range m.reviews {
+	m.mu.Lock()
+	reviews := m.reviews
+	m.mu.Unlock()
+	for _, review := range reviews {
 		review(ctx)
 	}
 }

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"maps"
+	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,4 +24,13 @@ func With(base, changes map[string]string) map[string]string {
 // OwnedBy is the owner references of an object that a Serving kind controls.
 func OwnedBy(kind string, owner metav1.Object) []metav1.OwnerReference {
 	return []metav1.OwnerReference{*metav1.NewControllerRef(owner, v1.GroupVersion.WithKind(kind))}
+}
+
+// RevisionNumber is the annotation that orders the ReplicaSets of a Deployment.
+const RevisionNumber = "deployment.kubernetes.io/revision"
+
+// Number reads it, and is 0 if there is none.
+func Number(object metav1.Object) int {
+	n, _ := strconv.Atoi(object.GetAnnotations()[RevisionNumber])
+	return n
 }

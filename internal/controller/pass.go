@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/internal/verdict"
@@ -30,6 +31,14 @@ type Key = types.NamespacedName
 // Reconciler brings about what one key calls for. It returns how soon it must run again
 // if nothing happens, or 0.
 type Reconciler[K comparable] func(ctx context.Context, p *Pass, key K) (time.Duration, error)
+
+// Sooner returns the shorter of two such waits.
+func Sooner(a, b time.Duration) time.Duration {
+	if a <= 0 || b > 0 && b < a {
+		return b
+	}
+	return a
+}
 
 // Shell is the way from reconcilers to the API server.
 type Shell struct {
@@ -87,6 +96,10 @@ func Follow[K comparable](ctx context.Context, s *Shell, r Reconciler[K], key K)
 
 // Follows reports whether this pass is to take what is stored as it is, and decide nothing.
 func (p *Pass) Follows() bool { return p.mode == following }
+
+// Act lets a pass write from here on. It is for a reconciler whose memory must not see a pass twice.
+// Each write of such a one must fail if what it was decided on has changed.
+func (p *Pass) Act() { p.mode = acting }
 
 // Object is a pointer to an API type.
 type Object[T any] interface {
@@ -150,6 +163,20 @@ func (p *Pass) Update(ctx context.Context, object client.Object) error {
 func (p *Pass) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
 	return p.Write(func(c client.Client) error {
 		return client.IgnoreNotFound(c.Delete(ctx, object, append(options, client.Preconditions{UID: new(object.GetUID())})...))
+	})
+}
+
+// SetFinalizer adds or removes one with a patch, which leaves alone the fields that Rouse's types lack.
+func (p *Pass) SetFinalizer(ctx context.Context, object client.Object, finalizer string, wanted bool) error {
+	before, change := object.DeepCopyObject().(client.Object), controllerutil.RemoveFinalizer
+	if wanted {
+		change = controllerutil.AddFinalizer
+	}
+	if !change(object, finalizer) {
+		return nil
+	}
+	return p.Write(func(c client.Client) error {
+		return c.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
@@ -19,12 +20,12 @@ import (
 // digestAnnotation says which text a stored definition was made from.
 const digestAnnotation = "rouse.dev/digest"
 
-// Install makes a cluster serve the definitions, in place of any of the same names, and keeps the objects of those.
+// Install makes a cluster serve the definitions of a group, in place of any of the same names, and keeps the objects of those.
 // They are no part of the chart, so that no uninstall can take them, and every upgrade brings them up to date.
-func Install(ctx context.Context, c client.Client) error {
+func Install(ctx context.Context, c client.Client, group string) error {
 	entries, err := files.ReadDir(".")
 	for _, entry := range entries {
-		if err == nil {
+		if err == nil && strings.HasPrefix(entry.Name(), group+"_") {
 			err = install(ctx, c, entry.Name())
 		}
 	}
@@ -58,7 +59,7 @@ func install(ctx context.Context, c client.Client, file string) error {
 		case stored.Annotations[digestAnnotation] == digest:
 			return apihelpers.IsCRDConditionTrue(&stored, apiextensionsv1.Established), nil
 		default:
-			// Whole, so that Knative's conversion webhook goes, and the labels by which its uninstall would find it.
+			// Whole, so that Knative's conversion webhook goes, and the labels by which its uninstall, or KEDA's, would find it.
 			next.SetResourceVersion(stored.ResourceVersion)
 			err = c.Update(ctx, next)
 		}

@@ -191,6 +191,11 @@ func (s *Server) connect() {
 	Must(s.T, err)
 }
 
+// For returns the server as a subtest's client.
+func (s *Server) For(t testing.TB) *Server {
+	return &Server{T: t, Images: s.Images, Namespace: s.Namespace, Client: s.Client, kubeconfig: s.kubeconfig}
+}
+
 // Kubeconfig is the file's path.
 func (s *Server) Kubeconfig() string { return s.kubeconfig }
 

@@ -8,8 +8,12 @@ import (
 	"sync"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
+	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/internal/testapp"
 )
 
@@ -28,6 +32,23 @@ func newImages(t testing.TB, registry *Registry, hostIP string) *Images {
 	Must(t, err)
 	go http.Serve(listener, testapp.ShareFiles(os.TempDir())) //nolint:errcheck // it never ends
 	return &Images{Registry: registry, App: registry.Push(t, "app", App, "/app"), HostIP: hostIP, files: "http://" + listener.Addr().String()}
+}
+
+func (i *Images) containerizeObject(object client.Object) {
+	worker := func(spec *corev1.PodSpec) {
+		i.containerize(spec)
+		spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{Name: "PORT", Value: "8080"})
+	}
+	switch o := object.(type) {
+	case *v1.Service:
+		i.containerize(&o.Spec.Template.Spec.PodSpec)
+	case *appsv1.Deployment:
+		worker(&o.Spec.Template.Spec)
+	case *appsv1.StatefulSet:
+		worker(&o.Spec.Template.Spec)
+	case *v1alpha1.ScaledJob:
+		i.containerize(&o.Spec.JobTargetRef.Template.Spec)
+	}
 }
 
 // containerize makes the app's process an image, which reaches the test's files over the network.

@@ -68,8 +68,8 @@ func (s *Server) Manifest(objects ...client.Object) []byte {
 		if object.GetNamespace() == metav1.NamespaceDefault {
 			object.SetNamespace(s.Namespace)
 		}
-		if service, ok := object.(*v1.Service); ok && s.Images != nil {
-			s.Images.containerize(&service.Spec.Template.Spec.PodSpec)
+		if s.Images != nil {
+			s.Images.containerizeObject(object)
 		}
 		Must(s.T, json.NewEncoder(&text).Encode(object))
 	}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -60,7 +61,7 @@ const Unbounded = math.MaxInt32
 func refuse(value, want string) error { return fmt.Errorf("%q is not %s", value, want) }
 
 func between[N int | float64](low, high N) string {
-	if high == Unbounded {
+	if high >= Unbounded {
 		return fmt.Sprintf("of at least %v", low)
 	}
 	return fmt.Sprintf("from %v to %v", low, high)
@@ -163,6 +164,14 @@ func Choice[T comparable](to *T, meanings map[string]T) Setter {
 func Text(to *string) Setter {
 	return func(value string) error {
 		*to = value
+		return nil
+	}
+}
+
+// List takes words with commas between.
+func List(to *[]string) Setter {
+	return func(value string) error {
+		*to = strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 		return nil
 	}
 }

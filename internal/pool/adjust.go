@@ -42,7 +42,11 @@ func (p *Pool) adjust(now time.Time) {
 // resize acts on a fresh decision. It returns the claim for room that was not met, if any.
 func (p *Pool) resize(now time.Time) claim {
 	state := p.state(now)
-	p.decision = scale.Decide(p.spec.Policy, state, p.decision.Memory, now)
+	if n := p.spec.Replicas; p.spec.Template.Worker {
+		p.decision = scale.Decision{Desired: n, Floor: n, Reason: scale.Reason{Rule: scale.Fixed}}
+	} else {
+		p.decision = scale.Decide(p.spec.Policy, state, p.decision.Memory, now)
+	}
 	p.wakeAt(p.decision.Next, now)
 	p.attempt.reached = p.attempt.reached || p.spec.Proving && state.Ready > 0 && state.Ready >= p.spec.needed()
 
@@ -127,7 +131,7 @@ func (p *Pool) longestBackoff() time.Duration {
 	switch {
 	case p.queue.Len() > 0:
 		return time.Second
-	case !p.spec.Failed:
+	case !p.spec.Failed && !p.spec.Template.Worker:
 		return 2 * time.Second
 	}
 	return 30 * time.Second

@@ -122,6 +122,26 @@ func (f *Fleet) Rest(key types.NamespacedName) (asleep bool) {
 	return asleep
 }
 
+// Crew is a worker's instances.
+type Crew struct {
+	// Live counts those in any state, and Ready has the time since which each has been.
+	Live  int
+	Ready map[string]time.Time
+}
+
+// Crew returns those of a worker's pool.
+func (f *Fleet) Crew(key types.NamespacedName) (crew Crew) {
+	f.inspect(key, func(p *Pool, _ time.Time) {
+		crew = Crew{Live: len(p.instances), Ready: map[string]time.Time{}}
+		for _, in := range p.instances {
+			if in.state == ready {
+				crew.Ready[in.name] = in.readySince
+			}
+		}
+	})
+	return crew
+}
+
 // Instance describes one instance.
 type Instance struct {
 	Template *runtime.Template

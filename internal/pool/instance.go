@@ -7,6 +7,9 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/rouse-dev/rouse/internal/probe"
 	"github.com/rouse-dev/rouse/internal/runtime"
 	"github.com/rouse-dev/rouse/internal/upstream"
@@ -30,6 +33,8 @@ const (
 	longestGrace = 30 * time.Second
 	// verdictFirst lets a deadline be reported before the instance that missed it is replaced.
 	verdictFirst = 5 * time.Second
+	// workerSettles keeps a worker with no probe, which fails as it starts, from passing for ready.
+	workerSettles = time.Second
 )
 
 // instance is guarded by its pool's lock.
@@ -134,7 +139,8 @@ func (p *Pool) run(ctx context.Context, in *instance, spec *Spec, why string) {
 		stopProbing()
 	}()
 	condemned := p.fleet.probe(&probe.Watch{
-		Instance: running, Container: spec.Template.Spec.ServingContainer(), H2C: spec.Terms.H2C, Adopted: in.adopted,
+		Instance: running, Container: spec.Template.Main(), H2C: spec.Terms.H2C, Adopted: in.adopted,
+		Sidecar: spec.Template.Worker, Settle: workerSettles,
 		Patience: spec.ProgressDeadline + verdictFirst, Recheck: in.recheck, Crowd: p.fleet.crowd,
 		Ready: func() {
 			settled()
@@ -162,13 +168,21 @@ func (p *Pool) run(ctx context.Context, in *instance, spec *Spec, why string) {
 		supervised.Release()
 		return
 	}
-	running.Stop(min(spec.Terms.Timeout, longestGrace))
+	running.Stop(spec.grace())
 	<-running.Done()
 	p.remove(in, func(now time.Time) {
 		if !asked {
 			p.ended(in, condemned, now)
 		}
 	})
+}
+
+// grace is the time from SIGTERM to SIGKILL. A worker may be in the middle of its work, so it has all that it asks for.
+func (s *Spec) grace() time.Duration {
+	if s.Template.Worker {
+		return time.Duration(ptr.Deref(s.Template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second
+	}
+	return min(s.Terms.Timeout, longestGrace)
 }
 
 func (p *Pool) becameReady(in *instance, why string) {
@@ -182,7 +196,10 @@ func (p *Pool) becameReady(in *instance, why string) {
 		}
 		if in.readySince.IsZero() {
 			in.readySince, in.lastUsed, in.upstream = now, now, upstream.New(in.running.Address())
-			p.attempt.Evidence, p.attempt.recovered = verdict.Evidence{}, true
+			// That a worker has started says nothing against its earlier exits.
+			if p.attempt.Evidence, p.attempt.recovered = p.attempt.Obstructed(""), true; !in.template.Worker {
+				p.attempt.Evidence = verdict.Evidence{}
+			}
 			p.backoff.startsFail = false
 			if isolated, ok := in.running.(runtime.Isolated); ok && len(p.attempt.images) == 0 && p.current(in) {
 				p.attempt.images = isolated.Images()
@@ -213,7 +230,7 @@ func (p *Pool) becameUnready(in *instance, recovery time.Duration) {
 func (p *Pool) isHeldUp(in *instance, why string) {
 	p.change(func(time.Time) {
 		// An earlier exit says more than that the next try is not listening yet.
-		if in.state == starting && p.attempt.Exits == 0 {
+		if in.state == starting && (p.attempt.Exits == 0 || p.attempt.Obstacle == "") {
 			p.attempt.Evidence = p.attempt.Obstructed(why)
 		}
 	})
@@ -285,6 +302,8 @@ func (p *Pool) exited(in *instance, condemned error, now time.Time) {
 	if in.readySince.IsZero() {
 		p.attempt.Evidence = p.attempt.Exited(now, in.running.ExitCode(), cause, in.running.LastLines())
 		p.startFailed()
+	} else if in.template.Worker {
+		p.attempt.Evidence = p.attempt.Crashed(now, in.running.ExitCode(), cause, in.running.LastLines())
 	}
 }
 
@@ -338,7 +357,7 @@ func (p *Pool) whyAsleep() string {
 		return "no route leads to it"
 	case p.decision.Desired > 0:
 		return "its instance was stopped"
-	case p.lastActive.IsZero():
+	case p.lastActive.IsZero() && !p.spec.Template.Worker:
 		return "it was put to rest"
 	}
 	return p.decision.Reason.String()

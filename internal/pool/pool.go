@@ -33,6 +33,9 @@ type Spec struct {
 	// Failed holds while the revision's status says so.
 	Failed bool
 
+	// Replicas is a worker's count. It takes the place of Policy and of all the flags.
+	Replicas int
+
 	// Needs is the memory and the GPUs of one instance.
 	Needs Room
 
@@ -192,7 +195,7 @@ func (p *Pool) active() bool {
 	}
 	// With no surge, an incoming revision's instances are the serving one's loss. So once proven,
 	// it keeps them only while its traffic is really on the way, which another target may prevent.
-	return p.routes > 0 || p.arriving || p.spec.Incoming && (p.spec.Proving || !p.spec.NoSurge || !p.awaitedUntil.IsZero())
+	return p.routes > 0 || p.arriving || p.spec.Template.Worker || p.spec.Incoming && (p.spec.Proving || !p.spec.NoSurge || !p.awaitedUntil.IsZero())
 }
 
 // handover is how long traffic is taken to be on the way after the last sign of it.

@@ -108,7 +108,7 @@ func (p *Pool) describe(s *share) {
 	}
 	s.floor = p.floor(now)
 	if s.spare.state != starting {
-		s.spareIsIdle, s.idleFor, s.ranFor = s.spare.load == 0, now.Sub(s.spare.lastUsed), now.Sub(s.spare.readySince)
+		s.spareIsIdle, s.idleFor, s.ranFor = s.spare.load == 0 && !s.spare.template.Worker, now.Sub(s.spare.lastUsed), now.Sub(s.spare.readySince)
 	}
 }
 

@@ -4,7 +4,10 @@ import (
 	"fmt"
 	"math"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 )
 
 // Resource is one kind of room on a machine.
@@ -65,4 +68,27 @@ func (f *Fleet) SetRoom(r Resource, total int64) {
 	defer f.mu.Unlock()
 	f.room[r] = total
 	f.rebalanceSoon()
+}
+
+// Needs adds up an instance's requests as Kubernetes does: init containers run one at a time, and a limit stands in for a request.
+func Needs(spec *v1.RevisionSpec) (room Room) {
+	if spec.IsProcess() {
+		return room
+	}
+	for kind, name := range map[Resource]corev1.ResourceName{Memory: corev1.ResourceMemory, GPUs: v1.GPU} {
+		request := func(c *corev1.Container) int64 {
+			amount, requested := c.Resources.Requests[name]
+			if !requested || name == v1.GPU {
+				amount = c.Resources.Limits[name]
+			}
+			return amount.Value()
+		}
+		for i := range spec.Containers {
+			room[kind] += request(&spec.Containers[i])
+		}
+		for i := range spec.InitContainers {
+			room[kind] = max(room[kind], request(&spec.InitContainers[i]))
+		}
+	}
+	return room
 }

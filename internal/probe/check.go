@@ -40,7 +40,7 @@ func (w *Watch) check(ctx context.Context, p *corev1.Probe) error {
 		err = w.grpcHealth(ctx, p.GRPC)
 	case p.Exec != nil:
 		err = w.Instance.Exec(ctx, p.Exec.Command)
-	case w.proxied() && w.addressFor(p.TCPSocket.Port.IntVal) == w.Instance.Address():
+	case w.proxied() && !w.Sidecar && w.addressFor(p.TCPSocket.Port.IntVal) == w.Instance.Address():
 		err = w.knock(ctx)
 	default:
 		err = w.connect(ctx, p.TCPSocket)

@@ -28,6 +28,8 @@ type Watch struct {
 	Adopted bool
 	// Sidecar holds for a container that need not listen, and is ready unless a probe of its own says otherwise.
 	Sidecar bool
+	// Settle is how long such a container must run first, if it has no readiness probe.
+	Settle time.Duration
 	// Patience is how long the instance may be not ready, at first or later.
 	Patience time.Duration
 	// Recheck says that a request could not connect, and that the instance now counts as not ready.
@@ -77,6 +79,9 @@ func (w *Watch) run(ctx context.Context, beginLiveness func(*corev1.Probe, time.
 		}
 	}
 	if w.Sidecar && w.Container.ReadinessProbe == nil {
+		if !sleep(ctx, w.Settle-time.Since(started), nil) {
+			return context.Cause(ctx)
+		}
 		if w.Ready(); w.Container.LivenessProbe != nil {
 			beginLiveness(w.Container.LivenessProbe, started)
 		}

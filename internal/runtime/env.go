@@ -35,10 +35,15 @@ type Environment struct {
 
 // Contract returns the variables that Knative's runtime contract promises a container.
 func (t *Template) Contract(container, port string) map[string]string {
+	if t.Worker && t.Spec.IsProcess() {
+		return map[string]string{"PORT": port} // for its probes, if it has any
+	} else if t.Worker {
+		return nil
+	}
 	contract := map[string]string{
 		"K_REVISION": t.Revision.Name, "K_CONFIGURATION": t.Labels[serving.ConfigurationLabel], "K_SERVICE": t.Labels[serving.ServiceLabel],
 	}
-	if container == t.Spec.ServingContainer().Name {
+	if container == t.Main().Name {
 		contract["PORT"] = port
 	}
 	return contract
@@ -54,6 +59,12 @@ func NewEnvironment(sources Sources, t *Template, instance, ip, port string, bas
 		fields["metadata.annotations['"+key+"']"] = value
 	}
 	return &Environment{Values: base, sources: sources, template: t, port: port, fields: fields}
+}
+
+// Declared returns the variables that a container's own spec gives it, and no others.
+func Declared(ctx context.Context, sources Sources, namespace string, c *corev1.Container) (*Environment, error) {
+	t := &Template{Revision: types.NamespacedName{Namespace: namespace}, Worker: true}
+	return NewEnvironment(sources, t, "", "", "", nil).For(ctx, c)
 }
 
 // For does for a container what the kubelet does for a Pod's. Its variables override
@@ -117,11 +128,11 @@ func (s Source) String() string {
 	return fmt.Sprintf("the ConfigMap %q", s.Name)
 }
 
-// Read returns a source's data.
-func (e *Environment) Read(ctx context.Context, s Source) (map[string]string, error) {
-	read, namespace := e.sources.ConfigMap, e.template.Revision.Namespace
+// Read returns the source's data.
+func (s Source) Read(ctx context.Context, sources Sources, namespace string) (map[string]string, error) {
+	read := sources.ConfigMap
 	if s.Secret {
-		read = e.sources.Secret
+		read = sources.Secret
 	}
 	data, err := read(ctx, types.NamespacedName{Namespace: namespace, Name: s.Name})
 	if err != nil {
@@ -130,11 +141,20 @@ func (e *Environment) Read(ctx context.Context, s Source) (map[string]string, er
 	if data == nil && s.Required() {
 		return nil, fmt.Errorf("%v does not exist in the namespace %s", s, namespace)
 	}
+	return data, nil
+}
+
+// Read returns a source's data, and remembers it if it is secret.
+func (e *Environment) Read(ctx context.Context, s Source) (map[string]string, error) {
+	data, err := s.Read(ctx, e.sources, e.template.Revision.Namespace)
 	if s.Secret {
 		e.secrets = slices.AppendSeq(e.secrets, maps.Values(data))
 	}
-	return data, nil
+	return data, err
 }
+
+// Secrets returns all that was read from Secrets.
+func (e *Environment) Secrets() []string { return e.secrets }
 
 func (e *Environment) set(name, value string, from Source) error {
 	if strings.ContainsRune(value, 0) {

@@ -12,9 +12,9 @@ const (
 	shortestSecret = 4
 )
 
-// Excerpt makes the last of lines fit for a status: short, printable, and without any line of any secret.
-func Excerpt(lines, secrets []string) string {
-	var hidden, shown []string
+// Redact removes every line of every secret from a text.
+func Redact(text string, secrets []string) string {
+	var hidden []string
 	for _, secret := range secrets {
 		for line := range strings.Lines(secret) {
 			if line = strings.TrimSpace(line); len(line) >= shortestSecret {
@@ -24,10 +24,16 @@ func Excerpt(lines, secrets []string) string {
 	}
 	// Longest first, or a secret that contains another would be left half visible.
 	slices.SortFunc(hidden, func(a, b string) int { return len(b) - len(a) })
-	for _, line := range lines[max(0, len(lines)-excerptLines):] {
-		for _, secret := range hidden {
-			line = strings.ReplaceAll(line, secret, "[secret]")
-		}
+	for _, secret := range hidden {
+		text = strings.ReplaceAll(text, secret, "[secret]")
+	}
+	return text
+}
+
+// Excerpt makes the last of lines fit for a status: short, printable, and without any line of any secret.
+func Excerpt(lines, secrets []string) string {
+	var shown []string
+	for line := range strings.SplitSeq(Redact(strings.Join(lines[max(0, len(lines)-excerptLines):], "\n"), secrets), "\n") {
 		// Cut after redacting, or half a secret would pass.
 		if len(line) > longestLine {
 			line = line[:longestLine] + "..."

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 
@@ -33,6 +34,28 @@ type Template struct {
 	Images map[string]string
 	// Resolve, if not empty, asks for the tags of the others to be looked up, once for each value.
 	Resolve string
+	// Worker holds for a Deployment's ReplicaSet, which stands in for a revision. It is sent no requests, and need not listen.
+	Worker bool
+}
+
+// Main is the container whose readiness, exit code and output are the instance's.
+func (t *Template) Main() *corev1.Container {
+	if t.Worker {
+		return &t.Spec.Containers[0]
+	}
+	return t.Spec.ServingContainer()
+}
+
+// workerInfix comes between a Deployment's name and a version. No revision's name has it, so the two never share a pool or a log.
+const workerInfix = "."
+
+// WorkerName names the ReplicaSet of a Deployment's version.
+func WorkerName(deployment, version string) string { return deployment + workerInfix + version }
+
+// DeploymentOf undoes WorkerName. It fails for the name of a revision.
+func DeploymentOf(name string) (deployment string, ok bool) {
+	i := strings.LastIndex(name, workerInfix)
+	return name[:max(i, 0)], i > 0
 }
 
 // Instance is one running copy of a revision.

@@ -69,15 +69,12 @@ func (d *Decision) atLeast(count int, reason Reason) {
 	}
 }
 
-func (d *Decision) reviewAt(when, now time.Time) {
-	if when.After(now) && (d.Next.IsZero() || when.Before(d.Next)) {
-		d.Next = when
-	}
-}
+func (d *Decision) reviewAt(when, now time.Time) { d.Next = sooner(d.Next, when, now) }
 
 // Decide returns the number of instances, starting or ready, that the revision should have now.
 func Decide(p Policy, s State, m Memory, now time.Time) Decision {
 	d := Decision{Memory: m, Reason: Reason{Rule: Idle}}
+	d.atLeast(p.Triggered, Reason{Rule: Triggers})
 	d.atLeast(p.Minimum(), Reason{Rule: MinScale})
 	if s.Proving {
 		d.atLeast(p.Initial(), Reason{Rule: InitialScale})

@@ -1,4 +1,4 @@
-// Package scale decides how many instances a revision should have. It does no I/O and reads no clock.
+// Package scale decides how many instances a revision or a workload should have. It does no I/O and reads no clock.
 package scale
 
 import (
@@ -13,6 +13,8 @@ type Policy struct {
 	serving.Scaling
 	// Concurrency is the hard limit on the requests in one instance, or 0 for none.
 	Concurrency int
+	// Triggered is the floor that a ScaledObject, or the use of cpu or memory, sets.
+	Triggered int
 }
 
 // PerInstance is the load, in the metric's unit, that one instance should carry.
@@ -39,9 +41,9 @@ func (p Policy) PanicWindow() time.Duration {
 // Minimum is the fewest instances that a revision in use may have.
 func (p Policy) Minimum() int {
 	if !p.ScaleToZero {
-		return max(p.MinScale, 1)
+		return max(p.MinScale, p.Triggered, 1)
 	}
-	return p.MinScale
+	return max(p.MinScale, p.Triggered)
 }
 
 // Initial is how many instances must be ready before the revision is.
@@ -79,6 +81,6 @@ func (p Policy) capped(n int) int {
 }
 
 // ceil forgives the rounding error that would make a mean of exactly 7 call for 8.
-func ceil(x float64) int { return int(min(math.Ceil(x*(1-1e-9)), math.MaxInt32)) }
+func ceil(x float64) int { return int(max(0, min(math.Ceil(x*(1-1e-9)), math.MaxInt32))) }
 
 func divideUp(n, by int) int { return (n + by - 1) / by }

@@ -20,6 +20,8 @@ const (
 	ActivationScale Rule = "activation-scale"
 	InitialScale    Rule = "initial-scale"
 	Rollout         Rule = "rollout"
+	Triggers        Rule = "triggers"
+	Fixed           Rule = "replicas"
 	MinScale        Rule = "min-scale"
 	MaxScale        Rule = "max-scale"
 )
@@ -42,6 +44,8 @@ var sentences = map[Rule]string{
 	ActivationScale: "activation-scale applies while there is load",
 	InitialScale:    "a revision must run before it is ready",
 	Rollout:         "it is sized for the traffic that is moving to it",
+	Triggers:        "a ScaledObject, or the use of cpu or memory, asks for them",
+	Fixed:           "the Deployment's replicas say so",
 	MinScale:        "min-scale, or enable-scale-to-zero, keeps them",
 	MaxScale:        "max-scale allows no more",
 }

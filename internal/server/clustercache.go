@@ -25,10 +25,6 @@ import (
 
 // clusterCache holds, of a cluster's own kinds, only the objects that are Rouse's.
 func clusterCache(log *slog.Logger) cache.Options {
-	labelled := func(key string) labels.Selector {
-		exists, _ := labels.NewRequirement(key, selection.Exists, nil) // the keys are constants
-		return labels.NewSelector().Add(*exists)
-	}
 	system := func() cache.ByObject {
 		return cache.ByObject{Namespaces: map[string]cache.Config{serving.SystemNamespace: {}}}
 	}
@@ -46,11 +42,20 @@ func clusterCache(log *slog.Logger) cache.Options {
 
 			&admissionv1.MutatingWebhookConfiguration{}: {Field: fields.OneTermEqualSelector("metadata.name", certificate.Webhooks)},
 		},
-		// A kind that cannot be listed would otherwise hold up the start in silence.
-		DefaultWatchErrorHandler: func(ctx context.Context, r *toolscache.Reflector, err error) {
-			if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !errors.Is(err, io.EOF) {
-				log.Warn("cannot watch; trying again", "kind", r.TypeDescription(), "error", err)
-			}
-		},
+		DefaultWatchErrorHandler: logWatchErrors(log),
+	}
+}
+
+func labelled(key string) labels.Selector {
+	exists, _ := labels.NewRequirement(key, selection.Exists, nil) // the keys are constants
+	return labels.NewSelector().Add(*exists)
+}
+
+// logWatchErrors tells of a kind that cannot be listed, which would otherwise hold up the start in silence.
+func logWatchErrors(log *slog.Logger) toolscache.WatchErrorHandlerWithContext {
+	return func(ctx context.Context, r *toolscache.Reflector, err error) {
+		if ctx.Err() == nil && !apierrors.IsResourceExpired(err) && !errors.Is(err, io.EOF) {
+			log.Warn("cannot watch; trying again", "kind", r.TypeDescription(), "error", err)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -18,15 +19,18 @@ import (
 	"github.com/rouse-dev/rouse/api/serving"
 	"github.com/rouse-dev/rouse/internal/controller"
 	"github.com/rouse-dev/rouse/internal/controller/configuration"
+	"github.com/rouse-dev/rouse/internal/controller/deployment"
 	"github.com/rouse-dev/rouse/internal/controller/domainmapping"
 	"github.com/rouse-dev/rouse/internal/controller/edge"
 	"github.com/rouse-dev/rouse/internal/controller/pod"
 	"github.com/rouse-dev/rouse/internal/controller/revision"
 	"github.com/rouse-dev/rouse/internal/controller/route"
+	"github.com/rouse-dev/rouse/internal/controller/scaledobject"
 	"github.com/rouse-dev/rouse/internal/controller/service"
 	"github.com/rouse-dev/rouse/internal/controller/settings"
 	"github.com/rouse-dev/rouse/internal/gateway"
 	"github.com/rouse-dev/rouse/internal/pool"
+	"github.com/rouse-dev/rouse/internal/runtime"
 	"github.com/rouse-dev/rouse/internal/verdict"
 )
 
@@ -48,24 +52,23 @@ type control struct {
 	revisions      revision.Controller
 	routes         route.Controller
 	mappings       domainmapping.Controller
+	// serves holds unless the Serving half is off. scaling is nil while the KEDA half is.
+	serves  bool
+	scaling atomic.Pointer[scaledobject.Controller]
 	// For one machine; else nil.
 	pods          *pod.Controller
+	deployments   *deployment.Controller
 	limitsChanged func(serving.Limits)
 
 	tidy *time.Timer
 }
 
-// newControl is followed by setFleet, and then by register.
-func newControl(config *rest.Config, caching cache.Options, indexed []client.Object, onCluster bool, log *slog.Logger) (*control, error) {
+// newControl is followed by setFleet, and then by the registering of controllers.
+func newControl(config *rest.Config, caching cache.Options, onCluster bool, log *slog.Logger) (*control, error) {
 	caching.DefaultTransform = cache.TransformStripManagedFields()
 	m, err := manager.New(config, manager.Options{Scheme: controller.NewScheme(), Metrics: metricsserver.Options{BindAddress: "0"}, Cache: caching})
 	if err != nil {
 		return nil, err
-	}
-	for _, kind := range indexed {
-		if err := m.GetFieldIndexer().IndexField(context.Background(), kind, controller.ReferenceIndex, controller.References); err != nil {
-			return nil, err
-		}
 	}
 	live, err := client.New(config, client.Options{Scheme: m.GetScheme(), Mapper: m.GetRESTMapper(), HTTPClient: m.GetHTTPClient()})
 	shell := &controller.Shell{Cache: m.GetCache(), Live: live, Log: log, Now: time.Now}
@@ -73,6 +76,13 @@ func newControl(config *rest.Config, caching cache.Options, indexed []client.Obj
 		manager:  &controller.Manager{Manager: m, Shell: shell, Restored: make(chan struct{})},
 		settings: settings.New(onCluster), tidy: time.AfterFunc(tidyAfter, debug.FreeOSMemory),
 	}, err
+}
+
+func index(ctx context.Context, m *controller.Manager, kinds ...client.Object) (err error) {
+	for _, kind := range kinds {
+		err = errors.Join(err, m.GetFieldIndexer().IndexField(ctx, kind, controller.ReferenceIndex, controller.References))
+	}
+	return err
 }
 
 func (c *control) setFleet(o pool.Options) {
@@ -91,10 +101,10 @@ func (c *control) setFleet(o pool.Options) {
 	}
 }
 
-func (c *control) register() error {
+func (c *control) registerServing() error {
 	m := c.manager
-	return errors.Join(c.settings.Register(m), service.Register(m), c.configurations.Register(m),
-		c.revisions.Register(m), c.routes.Register(m), c.mappings.Register(m))
+	c.serves = true
+	return errors.Join(service.Register(m), c.configurations.Register(m), c.revisions.Register(m), c.routes.Register(m), c.mappings.Register(m))
 }
 
 // runControl starts the controllers, and returns once the pools and routes are as stored.
@@ -124,22 +134,33 @@ func (s *Server) runControl(starting context.Context) error {
 
 // RevisionChanged implements pool.Observer.
 func (c *control) RevisionChanged(revision types.NamespacedName, urgent bool) {
+	delay := afterWake
 	if urgent {
-		c.revisions.Trigger.Add(0, revision)
+		delay = 0
+	}
+	if name, isWorker := runtime.DeploymentOf(revision.Name); isWorker {
+		c.deployments.Trigger.Add(delay, controller.Key{Namespace: revision.Namespace, Name: name})
 	} else {
-		c.revisions.Trigger.Add(afterWake, revision)
+		c.revisions.Trigger.Add(delay, revision)
 	}
 }
 
-// Trouble implements pool.Observer.
+// Trouble implements pool.Observer. A Deployment tells of its own in its conditions.
 func (c *control) Trouble(revision types.NamespacedName, e verdict.Event) {
-	c.revisions.Trouble(revision, e)
+	if _, isWorker := runtime.DeploymentOf(revision.Name); !isWorker {
+		c.revisions.Trouble(revision, e)
+	}
 }
 
 // InstanceChanged implements pool.Observer.
 func (c *control) InstanceChanged(namespace, name string) {
-	if c.tidy.Reset(tidyAfter); c.pods != nil {
-		c.pods.Trigger.Add(afterWake, controller.Key{Namespace: namespace, Name: name})
+	if c.tidy.Reset(tidyAfter); c.pods == nil {
+		return
+	}
+	c.pods.Trigger.Add(afterWake, controller.Key{Namespace: namespace, Name: name})
+	set, _, _ := runtime.ParseInstanceName(name)
+	if name, isWorker := runtime.DeploymentOf(set); isWorker {
+		c.deployments.Trigger.Add(afterWake, controller.Key{Namespace: namespace, Name: name})
 	}
 }
 

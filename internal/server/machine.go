@@ -8,19 +8,21 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rouse-dev/rouse/api/serving"
 	"github.com/rouse-dev/rouse/internal/apiserver"
 	"github.com/rouse-dev/rouse/internal/controller"
+	"github.com/rouse-dev/rouse/internal/controller/deployment"
 	"github.com/rouse-dev/rouse/internal/controller/garbage"
 	"github.com/rouse-dev/rouse/internal/controller/namespace"
 	"github.com/rouse-dev/rouse/internal/controller/pod"
 	"github.com/rouse-dev/rouse/internal/controller/route"
+	"github.com/rouse-dev/rouse/internal/controller/scaledobject"
 	"github.com/rouse-dev/rouse/internal/datadir"
 	"github.com/rouse-dev/rouse/internal/logstore"
 	"github.com/rouse-dev/rouse/internal/pool"
@@ -82,7 +84,17 @@ func (m *Machine) start(ctx context.Context, o *MachineOptions) error {
 	if err != nil {
 		return err
 	}
-	api, err := apiserver.Start(ctx, apiserver.Options{Dir: dir, Listener: apiListener, Logs: logs})
+	// A write that comes before the controllers waits for them, so that no rollout passes unseen.
+	controlled := make(chan struct{})
+	gate := func(ctx context.Context, object, old *unstructured.Unstructured, dryRun bool) serving.Findings {
+		select {
+		case <-controlled:
+			return m.control.gate(ctx, object, old, dryRun)
+		case <-ctx.Done():
+			return serving.Findings{{Path: "metadata.name", Message: "cannot be judged while Rouse is starting; try again"}}
+		}
+	}
+	api, err := apiserver.Start(ctx, apiserver.Options{Dir: dir, Listener: apiListener, Logs: logs, Gate: gate})
 	if err != nil {
 		return err
 	}
@@ -97,16 +109,18 @@ func (m *Machine) start(ctx context.Context, o *MachineOptions) error {
 	if err := m.runControl(ctx); err != nil {
 		return err
 	}
+	close(controlled)
 	m.serveGateway(m.newGateway(), l)
 	return nil
 }
 
 func (m *Machine) assemble(config *rest.Config, o *MachineOptions, dir *datadir.Dir, logs *logstore.Store, l listeners) error {
-	var indexed []client.Object
+	c, err := newControl(config, cache.Options{}, false, o.Log)
 	for _, kind := range controller.Kinds() {
-		indexed = append(indexed, kind.Object)
+		if err == nil {
+			err = index(context.Background(), c.manager, kind.Object)
+		}
 	}
-	c, err := newControl(config, cache.Options{}, indexed, false, o.Log)
 	if err != nil {
 		return err
 	}
@@ -140,7 +154,11 @@ func (m *Machine) assemble(config *rest.Config, o *MachineOptions, dir *datadir.
 	}
 	c.limitsChanged = func(next serving.Limits) { logs.SetLimits(next.LogBytesRevision, next.LogBytes) }
 	c.pods = &pod.Controller{Fleet: c.fleet}
-	return errors.Join(c.register(), c.pods.Register(c.manager),
+	c.deployments = &deployment.Controller{Fleet: c.fleet, Settings: c.settings.Current, Deleted: c.revisions.Deleted}
+	objects := &scaledobject.Controller{Poller: m.newPoller(sources{c.manager.Shell.Cache}), Trial: c.deployments.Trial, Runs: c.revisions.Runs, Serving: true}
+	c.scaling.Store(objects)
+	return errors.Join(c.settings.Register(c.manager), c.registerServing(), c.registerScaling(objects, c.manager.Leads),
+		c.deployments.Register(c.manager), c.pods.Register(c.manager),
 		garbage.Register(c.manager), namespace.Register(c.manager, apiserver.NamespaceFinalizer))
 }
 

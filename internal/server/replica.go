@@ -14,20 +14,20 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/api/serving/v1beta1"
 	"github.com/rouse-dev/rouse/internal/controller"
 	"github.com/rouse-dev/rouse/internal/controller/certificate"
 	"github.com/rouse-dev/rouse/internal/controller/revision"
+	"github.com/rouse-dev/rouse/internal/controller/scaledobject"
 	"github.com/rouse-dev/rouse/internal/controller/takeover"
-	"github.com/rouse-dev/rouse/internal/crd"
+	"github.com/rouse-dev/rouse/internal/controller/usage"
 	"github.com/rouse-dev/rouse/internal/gateway"
 	"github.com/rouse-dev/rouse/internal/peer"
 	"github.com/rouse-dev/rouse/internal/pool"
-	"github.com/rouse-dev/rouse/internal/rival"
 	"github.com/rouse-dev/rouse/internal/runtime/pod"
+	"github.com/rouse-dev/rouse/internal/trigger"
 	"github.com/rouse-dev/rouse/internal/webhook"
 )
 
@@ -41,6 +41,8 @@ type ReplicaOptions struct {
 	PeerListen, WebhookListen string
 	// ShutdownDelay is how long a stop goes on taking connections, while the cluster's Services let go of it.
 	ShutdownDelay time.Duration
+	// The halves that are switched on.
+	Serving, KEDA bool
 }
 
 // replica is one of the Pods that are Rouse on a cluster.
@@ -52,6 +54,11 @@ type replica struct {
 	certificate *certificate.Controller
 	// rivalled holds while Knative is installed.
 	rivalled atomic.Bool
+
+	poller *trigger.Poller
+	// Only followKEDA uses these. scaledObjects is nil until that half has started.
+	scaledObjects *scaledobject.Controller
+	kedaAdvice    string
 }
 
 // Serve starts a replica, and returns once it serves its share of all that is stored. ctx bounds only the start.
@@ -65,8 +72,8 @@ func (r *replica) start(ctx context.Context) error {
 	if err == nil {
 		err = r.serveAdmin()
 	}
-	if err == nil {
-		err = r.prepareCluster(ctx)
+	if err == nil && r.o.Serving {
+		err = r.prepareServing(ctx)
 	}
 	if err == nil {
 		err = r.assemble(l)
@@ -93,7 +100,9 @@ func (r *replica) start(ctx context.Context) error {
 	if err := r.join(ctx, present, peers, lease); err != nil {
 		return err
 	}
-	go wait.UntilWithContext(present, r.watchForRival, time.Minute)
+	if err := r.watchForRivals(ctx, present); err != nil {
+		return err
+	}
 	if err := r.serveWebhooks(); err != nil {
 		return err
 	}
@@ -103,47 +112,8 @@ func (r *replica) start(ctx context.Context) error {
 	return nil
 }
 
-// prepareCluster waits until Knative is out of the way, and installs the CRDs.
-func (r *replica) prepareCluster(ctx context.Context) error {
-	live, err := client.New(r.o.Config, client.Options{Scheme: controller.NewScheme()})
-	if err != nil {
-		return err
-	}
-	told := ""
-	err = wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
-		advice, err := rival.Knative(ctx, live)
-		if err != nil {
-			advice = err.Error()
-		}
-		if advice != "" && advice != told {
-			told = advice
-			r.obstacle.Store(&advice)
-			r.o.Log.Error(advice)
-		}
-		return advice == "", nil
-	})
-	if r.obstacle.Store(nil); err != nil {
-		return err
-	}
-	return crd.Install(ctx, live)
-}
-
-// watchForRival stops the controllers, and nothing else, if Knative is installed later.
-func (r *replica) watchForRival(ctx context.Context) {
-	advice, err := rival.Knative(ctx, r.control.manager.Shell.Live)
-	if err != nil {
-		return // the Lease tells of an API server that is away
-	}
-	if was := r.rivalled.Swap(advice != ""); advice != "" {
-		r.o.Log.Error(advice)
-	} else if was {
-		r.control.manager.ReconcileAll(ctx)
-	}
-}
-
 func (r *replica) assemble(l listeners) error {
-	indexed := []client.Object{&v1.Service{}, &v1.Configuration{}, &v1.Revision{}, &v1.Route{}, &v1beta1.DomainMapping{}, &corev1.Service{}}
-	c, err := newControl(r.o.Config, clusterCache(r.o.Log), indexed, true, r.o.Log)
+	c, err := newControl(r.o.Config, clusterCache(r.o.Log), true, r.o.Log)
 	if err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
@@ -161,7 +131,15 @@ func (r *replica) assemble(l listeners) error {
 	}
 	m.Leads = func() bool { return r.ring.Leads() && !r.rivalled.Load() }
 	c.revisions.Runs, c.revisions.Deleted, c.routes.Pools = r.runs, func(controller.Key) {}, r.ring
-	return errors.Join(c.register(), r.certificate.Register(m), (&takeover.Controller{Fleet: c.fleet, Runs: r.runs}).Register(m))
+	r.poller = r.newPoller(sources{m.Shell.Live})
+	if err := errors.Join(c.settings.Register(m), r.certificate.Register(m)); err != nil || !r.o.Serving {
+		return err
+	}
+	byUsage := &usage.Controller{Poller: r.poller, Fleet: c.fleet, Settings: c.settings.Current, Runs: r.runs, Changed: func(key controller.Key) { c.revisions.Trigger.Add(0, key) }}
+	c.revisions.Usage = byUsage.Floor
+	return errors.Join(
+		index(context.Background(), m, &v1.Service{}, &v1.Configuration{}, &v1.Revision{}, &v1.Route{}, &v1beta1.DomainMapping{}, &corev1.Service{}),
+		c.registerServing(), byUsage.Register(m), (&takeover.Controller{Fleet: c.fleet, Runs: r.runs}).Register(m))
 }
 
 func (r *replica) runs(ctx context.Context, key controller.Key) bool {
@@ -172,12 +150,14 @@ func (r *replica) runs(ctx context.Context, key controller.Key) bool {
 // join takes this replica's share. Its table and its Pods must be known first, or it would stop those that it adopts.
 func (r *replica) join(starting, present context.Context, peers *http.Server, lease *peer.Lease) error {
 	cache := r.control.manager.GetCache()
-	pods, err := cache.GetInformer(starting, &corev1.Pod{})
-	if err == nil {
-		err = r.pods.Watch(starting, pods)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot watch Pods: %w", err)
+	if r.o.Serving {
+		pods, err := cache.GetInformer(starting, &corev1.Pod{})
+		if err == nil {
+			err = r.pods.Watch(starting, pods)
+		}
+		if err != nil {
+			return fmt.Errorf("cannot watch Pods: %w", err)
+		}
 	}
 	leases, err := cache.GetInformer(starting, &coordinationv1.Lease{})
 	if err != nil {
@@ -215,7 +195,7 @@ func (r *replica) serveWebhooks() error {
 		return err
 	}
 	shell := r.control.manager.Shell
-	hooks := (&webhook.Hooks{Live: shell.Live, Cache: shell.Cache, Cordon: r.ring.Cordon}).Handler()
+	hooks := (&webhook.Hooks{Live: shell.Live, Cache: shell.Cache, Cordon: r.ring.Cordon, Gate: r.control.gate, Scales: func() bool { return r.control.scaling.Load() != nil }}).Handler()
 	server := &http.Server{
 		Handler: hooks, TLSConfig: r.certificate.Server(), Protocols: &http.Protocols{},
 		ReadHeaderTimeout: r.o.HeaderTimeout, ErrorLog: slog.NewLogLogger(r.o.Log.Handler(), slog.LevelDebug),

@@ -25,6 +25,9 @@ func (c *control) restore(ctx context.Context) error {
 	for _, name := range serving.SettingsNames() {
 		follow(c.settings.Reconcile, controller.Key{Namespace: serving.SystemNamespace, Name: name})
 	}
+	if !c.serves {
+		return errors.Join(errs...)
+	}
 	for _, key := range c.manager.Keys(ctx, &v1.RevisionList{}) {
 		follow(c.revisions.Reconcile, key)
 	}

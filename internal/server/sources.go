@@ -10,11 +10,11 @@ import (
 	"github.com/rouse-dev/rouse/internal/controller"
 )
 
-// sources implements runtime.Sources from the cache, so that a wake waits for no request.
-type sources struct{ cache client.Reader }
+// sources implements runtime.Sources. On one machine it reads the cache, so that a wake waits for no request.
+type sources struct{ reader client.Reader }
 
 func (s sources) Secret(ctx context.Context, name controller.Key) (map[string]string, error) {
-	secret, err := controller.Read[corev1.Secret](ctx, s.cache, name)
+	secret, err := controller.Read[corev1.Secret](ctx, s.reader, name)
 	if secret == nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func (s sources) Secret(ctx context.Context, name controller.Key) (map[string]st
 }
 
 func (s sources) ConfigMap(ctx context.Context, name controller.Key) (map[string]string, error) {
-	configMap, err := controller.Read[corev1.ConfigMap](ctx, s.cache, name)
+	configMap, err := controller.Read[corev1.ConfigMap](ctx, s.reader, name)
 	if configMap == nil {
 		return nil, err
 	}
@@ -39,6 +39,6 @@ func (s sources) ConfigMap(ctx context.Context, name controller.Key) (map[string
 }
 
 func (s sources) Claim(ctx context.Context, name controller.Key) (bool, error) {
-	claim, err := controller.Read[corev1.PersistentVolumeClaim](ctx, s.cache, name)
+	claim, err := controller.Read[corev1.PersistentVolumeClaim](ctx, s.reader, name)
 	return claim != nil, err
 }

@@ -21,7 +21,7 @@ func Standing(object metav1.Object, status *v1.Status, retry string) v1.Conditio
 	case object.GetDeletionTimestamp() != nil:
 		return open(OutOfDate, "It is being deleted.")
 	case status.ObservedGeneration != object.GetGeneration():
-		return open(OutOfDate, "Waiting for Rouse to take it up.")
+		return notTakenUp()
 	case ready.IsFalse() && retry != "" && status.Annotations[serving.RetryAnnotation] != retry:
 		return open(Deploying, "Trying again.")
 	}

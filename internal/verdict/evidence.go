@@ -2,11 +2,14 @@ package verdict
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
 // exitsToFail is how many exits in a row it takes to say that a program does not start.
 const exitsToFail = 3
+
+const beforeReady = " before it was ready"
 
 // Evidence is what has gone wrong with a revision's starts since one last succeeded.
 type Evidence struct {
@@ -34,10 +37,17 @@ func (e Evidence) Exited(now time.Time, code int, cause, log string) Evidence {
 		e.FirstExit = now
 	}
 	e.Exits, e.LastExit, e.ExitCode, e.Log = e.Exits+1, now, code, log
-	e.LastFailure = fmt.Sprintf("the program exited with code %d before it was ready", code)
+	e.LastFailure = fmt.Sprintf("the program exited with code %d%s", code, beforeReady)
 	if cause != "" {
 		e.LastFailure = "the program was stopped because " + cause
 	}
+	return e.Obstructed(e.LastFailure)
+}
+
+// Crashed is Exited for a worker that had been ready.
+func (e Evidence) Crashed(now time.Time, code int, cause, log string) Evidence {
+	e = e.Exited(now, code, cause, log)
+	e.LastFailure = strings.TrimSuffix(e.LastFailure, beforeReady)
 	return e.Obstructed(e.LastFailure)
 }
 

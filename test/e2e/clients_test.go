@@ -4,8 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -14,17 +12,6 @@ import (
 
 	h "github.com/rouse-dev/rouse/internal/harness"
 )
-
-// need returns a function that runs a program as a client of s.
-func need(t *testing.T, s *h.Server, program string) func(args ...string) h.Result {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
-	}
-	return func(args ...string) h.Result { return s.Run(program, args...) }
-}
 
 func TestClientKubectl(t *testing.T) {
 	s := up(t)

@@ -22,7 +22,7 @@ func TestTheHelloExampleRuns(t *testing.T) {
 
 func TestTheManifestsInExamplesAndDocsPassLint(t *testing.T) {
 	t.Parallel()
-	files := []string{"../../examples/hello", "../../examples/files"}
+	files := []string{"../../examples/hello", "../../examples/files", "../../examples/worker"}
 	forCluster := []string{"lint", "--cluster", "../../examples/image"}
 	pages, err := filepath.Glob("../../docs/*.md")
 	h.Must(t, err)

@@ -23,6 +23,7 @@ import (
 
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	h "github.com/rouse-dev/rouse/internal/harness"
+	"github.com/rouse-dev/rouse/internal/harness/brokers"
 )
 
 func TestMain(m *testing.M) {
@@ -54,6 +55,13 @@ func anywhere(t *testing.T) *h.Server {
 		return h.UpWithEngine(t)
 	}
 	return h.Up(t)
+}
+
+// need returns a function that runs a program as a client of s.
+func need(t *testing.T, s *h.Server, program string) func(args ...string) h.Result {
+	t.Helper()
+	brokers.Program(t, program)
+	return func(args ...string) h.Result { return s.Run(program, args...) }
 }
 
 // quickCrashes shortens the time over which exits must go on to be a verdict.

@@ -1,10 +1,6 @@
 package v1
 
-import (
-	"reflect"
-	"slices"
-	"strings"
-)
+import "slices"
 
 // The fields that a revision may set. Everything else is refused, so a field that Kubernetes
 // adds later is not passed on unexamined.
@@ -37,16 +33,3 @@ func ContainerFields() []string { return slices.Clone(containerFields) }
 
 // VolumeSources lists the kinds of volume that a revision may have.
 func VolumeSources() []string { return slices.Clone(volumeSources) }
-
-// setFields returns the JSON names of the fields of a struct that hold a value, apart from those listed.
-func setFields[T any](value *T, except ...string) []string {
-	var names []string
-	for f, v := range reflect.ValueOf(value).Elem().Fields() {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		empty := v.IsZero() || (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0
-		if !empty && !slices.Contains(except, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}

@@ -1,8 +1,10 @@
 package v1
 
 import (
+	"math"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -62,6 +64,18 @@ func (r *Revision) Validate(settings *serving.Settings) serving.Findings {
 	return v.Findings
 }
 
+// ValidateWorker returns what one machine cannot honour in a Deployment's pod spec, which stands at path.
+func ValidateWorker(path *field.Path, pod *corev1.PodSpec, settings *serving.Settings) serving.Findings {
+	v, s := validator{settings: settings, worker: true}, &RevisionSpec{PodSpec: *pod}
+	v.OneOf(path.Child("restartPolicy"), string(s.RestartPolicy), "Always")
+	if grace := s.TerminationGracePeriodSeconds; grace != nil && (*grace < 0 || *grace > math.MaxInt32) {
+		v.Refusef(path.Child("terminationGracePeriodSeconds"), "%d is not from 0 to %d", *grace, math.MaxInt32)
+	}
+	s.RestartPolicy, s.TerminationGracePeriodSeconds, s.DeprecatedServiceAccount = "", nil, ""
+	v.pod(path, s)
+	return v.Findings
+}
+
 // ValidateChange returns what is wrong with replacing old by s.
 func (s *Service) ValidateChange(old *Service) serving.Findings {
 	return s.Spec.Template.validateChange(&old.Spec.Template)
@@ -93,6 +107,8 @@ func (t *RevisionTemplateSpec) validateChange(old *RevisionTemplateSpec) serving
 type validator struct {
 	serving.Findings
 	settings *serving.Settings
+	// worker holds for the Pods of a Deployment on one machine.
+	worker bool
 }
 
 func (v *validator) add(findings serving.Findings) { v.Findings = append(v.Findings, findings...) }
@@ -131,7 +147,7 @@ func (v *validator) template(t *RevisionTemplateSpec, parent *metav1.ObjectMeta)
 		apivalidation.ValidateAnnotations(t.Annotations, path.Child("annotations"))...) {
 		v.Findings = append(v.Findings, serving.Finding{Path: err.Field, Message: err.ErrorBody()})
 	}
-	for _, name := range setFields(&t.ObjectMeta, "name", "labels", "annotations") {
+	for _, name := range serving.SetFields(&t.ObjectMeta, "name", "labels", "annotations") {
 		v.Warnf(path.Child(name), "has no effect: a revision takes only its name, labels and annotations from here")
 	}
 	switch name := path.Child("name"); {

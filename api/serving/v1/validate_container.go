@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/rouse-dev/rouse/api/serving"
 )
 
 const (
@@ -23,7 +25,7 @@ func (v *validator) onMachine(path *field.Path, s *RevisionSpec) {
 			*off = nil
 		}
 	}
-	for _, name := range setFields(&pod, "containers", "initContainers", "volumes", "imagePullSecrets", "runtimeClassName", "securityContext", "hostAliases") {
+	for _, name := range serving.SetFields(&pod, "containers", "initContainers", "volumes", "imagePullSecrets", "runtimeClassName", "securityContext", "hostAliases") {
 		if slices.Contains([]string{"hostNetwork", "hostPID", "hostIPC", "shareProcessNamespace", "dnsConfig"}, name) {
 			v.Refusef(path.Child(name), needsCluster)
 		} else if slices.Contains(podFields, name) {
@@ -31,7 +33,7 @@ func (v *validator) onMachine(path *field.Path, s *RevisionSpec) {
 		}
 	}
 	if c := s.SecurityContext; c != nil {
-		v.refuseAll(path.Child("securityContext"), setFields(c, "runAsUser", "runAsGroup", "runAsNonRoot", "supplementalGroups", "fsGroup", "fsGroupChangePolicy", "seccompProfile"))
+		v.refuseAll(path.Child("securityContext"), serving.SetFields(c, "runAsUser", "runAsGroup", "runAsNonRoot", "supplementalGroups", "fsGroup", "fsGroupChangePolicy", "seccompProfile"))
 		v.seccomp(path.Child("securityContext"), c.SeccompProfile)
 	}
 	for i, alias := range s.HostAliases {
@@ -64,12 +66,12 @@ func (v *validator) refuseAll(path *field.Path, names []string) {
 
 func (v *validator) seccomp(path *field.Path, profile *corev1.SeccompProfile) {
 	if profile != nil {
-		v.oneOf(path.Child("seccompProfile", "type"), string(profile.Type), "RuntimeDefault", "Unconfined")
+		v.OneOf(path.Child("seccompProfile", "type"), string(profile.Type), "RuntimeDefault", "Unconfined")
 	}
 }
 
 func (v *validator) containerOnMachine(path *field.Path, c *corev1.Container, mounts map[string]int) {
-	for _, name := range setFields(c) {
+	for _, name := range serving.SetFields(c) {
 		if strings.HasPrefix(name, "terminationMessage") {
 			v.Warnf(path.Child(name), "%s: a status has the last log lines", noEffect)
 		}
@@ -77,7 +79,7 @@ func (v *validator) containerOnMachine(path *field.Path, c *corev1.Container, mo
 	if c.SecurityContext != nil {
 		v.seccomp(path.Child("securityContext"), c.SecurityContext.SeccompProfile)
 	}
-	v.refuseAll(path.Child("resources"), setFields(&c.Resources, "limits", "requests"))
+	v.refuseAll(path.Child("resources"), serving.SetFields(&c.Resources, "limits", "requests"))
 	for kind, list := range map[string]corev1.ResourceList{"limits": c.Resources.Limits, "requests": c.Resources.Requests} {
 		for name := range list {
 			switch at := path.Child("resources", kind).Key(string(name)); name {
@@ -109,14 +111,14 @@ func (v *validator) containerOnMachine(path *field.Path, c *corev1.Container, mo
 	for i, m := range c.VolumeMounts {
 		at := path.Child("volumeMounts").Index(i)
 		mounts[m.Name] += 1 + min(len(m.SubPath+m.SubPathExpr), 1)
-		v.refuseAll(at, setFields(&m, "name", "mountPath", "readOnly", "subPath", "subPathExpr"))
+		v.refuseAll(at, serving.SetFields(&m, "name", "mountPath", "readOnly", "subPath", "subPathExpr"))
 		v.local(at.Child("subPath"), m.SubPath)
 	}
 }
 
 func (v *validator) fieldOnMachine(path *field.Path, ref *corev1.ObjectFieldSelector) {
 	if name := ref.FieldPath; !strings.HasPrefix(name, "metadata.labels['") && !strings.HasPrefix(name, "metadata.annotations['") {
-		v.oneOf(path.Child("fieldRef", "fieldPath"), name, "metadata.name", "metadata.namespace", "status.podIP", "metadata.labels['KEY']", "metadata.annotations['KEY']")
+		v.OneOf(path.Child("fieldRef", "fieldPath"), name, "metadata.name", "metadata.namespace", "status.podIP", "metadata.labels['KEY']", "metadata.annotations['KEY']")
 	}
 }
 
@@ -135,7 +137,7 @@ func (v *validator) volumeOnMachine(path *field.Path, volume *corev1.Volume, mou
 		items = volume.ConfigMap.Items
 	case volume.Projected != nil:
 		for i, source := range volume.Projected.Sources {
-			v.refuseAll(path.Child("projected", "sources").Index(i), setFields(&source, "secret", "configMap"))
+			v.refuseAll(path.Child("projected", "sources").Index(i), serving.SetFields(&source, "secret", "configMap"))
 			if source.Secret != nil {
 				items = append(items, source.Secret.Items...)
 			}
@@ -148,7 +150,7 @@ func (v *validator) volumeOnMachine(path *field.Path, volume *corev1.Volume, mou
 			v.Refusef(path.Child("emptyDir", "medium"), "on one machine a volume in memory can be mounted only once, and whole; remove the medium")
 		}
 	case volume.EmptyDir != nil:
-		v.oneOf(path.Child("emptyDir", "medium"), string(volume.EmptyDir.Medium), "Memory")
+		v.OneOf(path.Child("emptyDir", "medium"), string(volume.EmptyDir.Medium), "Memory")
 		if volume.EmptyDir.SizeLimit != nil {
 			v.Warnf(path.Child("emptyDir", "sizeLimit"), noEffect)
 		}
@@ -159,7 +161,7 @@ func (v *validator) volumeOnMachine(path *field.Path, volume *corev1.Volume, mou
 			v.Refusef(path.Child("hostPath", "path"), "%q is not an absolute path", volume.HostPath.Path)
 		}
 	case volume.CSI != nil, volume.Ephemeral != nil, volume.Image != nil:
-		v.refuseAll(path, setFields(&volume.VolumeSource))
+		v.refuseAll(path, serving.SetFields(&volume.VolumeSource))
 	}
 	for _, item := range items {
 		v.local(path, item.Path)

@@ -9,9 +9,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/rouse-dev/rouse/api/serving"
 )
 
 func (v *validator) unsupported(path *field.Path, names []string) {
+	if v.worker {
+		v.refuseAll(path, names)
+		return
+	}
 	for _, name := range names {
 		v.Refusef(path.Child(name), "a revision cannot set this; remove it")
 	}
@@ -25,7 +31,7 @@ func (v *validator) needsFlag(path *field.Path, used, allowed bool, flag string)
 
 func (v *validator) pod(path *field.Path, s *RevisionSpec) {
 	features := &v.settings.Features
-	v.unsupported(path, setFields(&s.PodSpec, podFields...))
+	v.unsupported(path, serving.SetFields(&s.PodSpec, podFields...))
 	// No flag would help a container on one machine, so there these are refused outright.
 	if v.settings.OnCluster || s.IsProcess() {
 		v.needsFlag(path.Child("hostNetwork"), s.HostNetwork, features.HostNetwork, "kubernetes.podspec-hostnetwork")
@@ -59,6 +65,7 @@ func (v *validator) pod(path *field.Path, s *RevisionSpec) {
 	switch {
 	case len(s.Containers) == 0:
 		v.Refusef(path.Child("containers"), "needs a container")
+	case v.worker:
 	case ports > 1:
 		v.Refusef(path.Child("containers"), "has %d ports; declare only the one that takes requests", ports)
 	case s.ServingContainer() == nil:
@@ -76,9 +83,9 @@ func (v *validator) pod(path *field.Path, s *RevisionSpec) {
 }
 
 func (v *validator) container(path *field.Path, c *corev1.Container, s *RevisionSpec) {
-	v.unsupported(path, setFields(c, containerFields...))
+	v.unsupported(path, serving.SetFields(c, containerFields...))
 	v.Check(path.Child("name"), c.Name, validation.IsDNS1123Label)
-	if c.Name == "queue-proxy" {
+	if c.Name == "queue-proxy" && !v.worker {
 		v.Refusef(path.Child("name"), "queue-proxy is reserved; choose another name")
 	}
 	switch {
@@ -87,8 +94,8 @@ func (v *validator) container(path *field.Path, c *corev1.Container, s *Revision
 	case strings.ContainsAny(c.Image, " \t\n"):
 		v.Refusef(path.Child("image"), "%q has white space in it", c.Image)
 	}
-	v.oneOf(path.Child("imagePullPolicy"), string(c.ImagePullPolicy), "Always", "IfNotPresent", "Never")
-	v.oneOf(path.Child("terminationMessagePolicy"), string(c.TerminationMessagePolicy), "File", "FallbackToLogsOnError")
+	v.OneOf(path.Child("imagePullPolicy"), string(c.ImagePullPolicy), "Always", "IfNotPresent", "Never")
+	v.OneOf(path.Child("terminationMessagePolicy"), string(c.TerminationMessagePolicy), "File", "FallbackToLogsOnError")
 	for i := range c.Ports {
 		v.port(path.Child("ports").Index(i), &c.Ports[i])
 	}
@@ -97,24 +104,19 @@ func (v *validator) container(path *field.Path, c *corev1.Container, s *Revision
 			v.Refusef(path.Child("resources", "requests").Key(string(name)), "%s is not from 0 to the limit", request.String())
 		}
 	}
-	v.environment(path, c, c == s.ServingContainer())
+	v.environment(path, c, c == s.ServingContainer() && (!v.worker || s.IsProcess()))
 	v.probes(path, c, s.IsProcess())
 	if sc := c.SecurityContext; sc != nil {
 		v.security(path.Child("securityContext"), sc)
 	}
 }
 
-// oneOf refuses a value that is set and not listed.
-func (v *validator) oneOf(path *field.Path, value string, allowed ...string) {
-	if value != "" && !slices.Contains(allowed, value) {
-		v.Refusef(path, "%q is not one of %s", value, strings.Join(allowed, ", "))
-	}
-}
-
 func (v *validator) port(path *field.Path, p *corev1.ContainerPort) {
-	v.unsupported(path, setFields(p, "name", "containerPort", "protocol"))
-	v.oneOf(path.Child("name"), p.Name, "http1", "h2c")
-	v.oneOf(path.Child("protocol"), string(p.Protocol), "TCP")
+	v.unsupported(path, serving.SetFields(p, "name", "containerPort", "protocol"))
+	if !v.worker {
+		v.OneOf(path.Child("name"), p.Name, "http1", "h2c")
+		v.OneOf(path.Child("protocol"), string(p.Protocol), "TCP")
+	}
 	if p.ContainerPort < 0 || p.ContainerPort > math.MaxUint16 {
 		v.Refusef(path.Child("containerPort"), "%d is not a port", p.ContainerPort)
 	}
@@ -124,16 +126,16 @@ func (v *validator) environment(path *field.Path, c *corev1.Container, takesRequ
 	for i, e := range c.Env {
 		at := path.Child("env").Index(i)
 		v.Check(at.Child("name"), e.Name, validation.IsRelaxedEnvVarName)
-		if e.Name == "PORT" && takesRequests || slices.Contains([]string{"K_SERVICE", "K_CONFIGURATION", "K_REVISION"}, e.Name) {
+		if e.Name == "PORT" && takesRequests || !v.worker && slices.Contains([]string{"K_SERVICE", "K_CONFIGURATION", "K_REVISION"}, e.Name) {
 			v.Refusef(at.Child("name"), "Rouse sets %s itself; remove it", e.Name)
 		}
 		from := e.ValueFrom
 		if from == nil {
 			continue
 		}
-		v.unsupported(at.Child("valueFrom"), setFields(from, "secretKeyRef", "configMapKeyRef", "fieldRef", "resourceFieldRef"))
+		v.unsupported(at.Child("valueFrom"), serving.SetFields(from, "secretKeyRef", "configMapKeyRef", "fieldRef", "resourceFieldRef"))
 		switch secret, configMap := from.SecretKeyRef, from.ConfigMapKeyRef; {
-		case e.Value != "" || len(setFields(from)) != 1:
+		case e.Value != "" || len(serving.SetFields(from)) != 1:
 			v.Refusef(at, "needs either a value or one source under valueFrom")
 		case secret != nil && (secret.Name == "" || secret.Key == ""), configMap != nil && (configMap.Name == "" || configMap.Key == ""):
 			v.Refusef(at.Child("valueFrom"), "needs a name and a key")
@@ -148,10 +150,10 @@ func (v *validator) environment(path *field.Path, c *corev1.Container, takesRequ
 }
 
 func (v *validator) security(path *field.Path, sc *corev1.SecurityContext) {
-	v.unsupported(path, setFields(sc, securityFields...))
+	v.unsupported(path, serving.SetFields(sc, securityFields...))
 	v.ids(path, sc.RunAsUser, sc.RunAsGroup)
 	if sc.Privileged != nil && *sc.Privileged {
-		v.Refusef(path.Child("privileged"), "a revision cannot be privileged; remove it")
+		v.Refusef(path.Child("privileged"), "an instance cannot be privileged; remove it")
 	}
 	if sc.Capabilities != nil {
 		// The restricted Pod Security profile allows this one capability too.
@@ -200,10 +202,10 @@ func (v *validator) volumes(list *field.Path, volumes []corev1.Volume, mounted m
 			v.Refusef(path.Child("name"), "%q names two volumes", volume.Name)
 		}
 		seen[volume.Name] = true
-		if !mounted[volume.Name] {
+		if !mounted[volume.Name] && !v.worker {
 			v.Refusef(path, "no container mounts %q; mount it or remove it", volume.Name)
 		}
-		if sources := setFields(&volume.VolumeSource); len(sources) != 1 || !slices.Contains(volumeSources, sources[0]) {
+		if sources := serving.SetFields(&volume.VolumeSource); len(sources) != 1 || !slices.Contains(volumeSources, sources[0]) {
 			v.Refusef(path, "needs exactly one of %s", strings.Join(volumeSources, ", "))
 		}
 		v.needsFlag(path.Child("hostPath"), volume.HostPath != nil, v.settings.Features.HostPath, "kubernetes.podspec-volumes-hostpath")

@@ -5,6 +5,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/rouse-dev/rouse/api/serving"
 )
 
 func (v *validator) probes(container *field.Path, c *corev1.Container, process bool) {
@@ -21,6 +23,8 @@ func (v *validator) probes(container *field.Path, c *corev1.Container, process b
 		}
 		if port := v.probeHandler(path, &p.ProbeHandler); process && !isServingPort(port, c) {
 			v.Refusef(path, "names port %s, but a process is probed on its own $PORT; remove the port", port.String())
+		} else if v.worker && !process && p.Exec == nil && PortNumber(port, c) == 0 {
+			v.Refusef(path, "needs a port: a number, or the name of one of the container's own")
 		}
 	}
 	check("readinessProbe", c.ReadinessProbe)
@@ -36,13 +40,13 @@ func (v *validator) probeHandler(path *field.Path, h *corev1.ProbeHandler) (port
 		}
 	}
 	switch {
-	case len(setFields(h)) != 1:
+	case len(serving.SetFields(h)) != 1:
 		v.Refusef(path, "needs exactly one of httpGet, tcpSocket, grpc and exec")
 	case h.HTTPGet != nil:
 		path = path.Child("httpGet")
 		ownAddress(path, h.HTTPGet.Host)
-		v.unsupported(path, setFields(h.HTTPGet, "path", "port", "host", "scheme", "httpHeaders"))
-		v.oneOf(path.Child("scheme"), string(h.HTTPGet.Scheme), "HTTP", "HTTPS")
+		v.unsupported(path, serving.SetFields(h.HTTPGet, "path", "port", "host", "scheme", "httpHeaders"))
+		v.OneOf(path.Child("scheme"), string(h.HTTPGet.Scheme), "HTTP", "HTTPS")
 		for i, header := range h.HTTPGet.HTTPHeaders {
 			if !httpguts.ValidHeaderFieldName(header.Name) || !httpguts.ValidHeaderFieldValue(header.Value) {
 				v.Refusef(path.Child("httpHeaders").Index(i), "is not a valid HTTP header")
@@ -53,7 +57,7 @@ func (v *validator) probeHandler(path *field.Path, h *corev1.ProbeHandler) (port
 		ownAddress(path.Child("tcpSocket"), h.TCPSocket.Host)
 		return h.TCPSocket.Port
 	case h.GRPC != nil:
-		v.unsupported(path.Child("grpc"), setFields(h.GRPC, "port", "service"))
+		v.unsupported(path.Child("grpc"), serving.SetFields(h.GRPC, "port", "service"))
 		return intstr.FromInt32(h.GRPC.Port)
 	case len(h.Exec.Command) == 0:
 		v.Refusef(path.Child("exec", "command"), "is required")
@@ -70,4 +74,14 @@ func isServingPort(port intstr.IntOrString, c *corev1.Container) bool {
 		return port.StrVal == declared.Name || port.StrVal == "user-port"
 	}
 	return port.IntVal == 0 || port.IntVal == declared.ContainerPort || declared.ContainerPort == 0 && port.IntVal == defaultPort
+}
+
+// PortNumber returns the port that a container's probe names, or 0.
+func PortNumber(port intstr.IntOrString, c *corev1.Container) int32 {
+	for _, declared := range c.Ports {
+		if port.Type == intstr.String && port.StrVal == declared.Name {
+			return declared.ContainerPort
+		}
+	}
+	return port.IntVal
 }

@@ -7,6 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/rouse-dev/rouse/api/serving"
 )
 
 // process goes over the fields that a host process cannot honour. One whose loss would change
@@ -29,23 +31,23 @@ func (v *validator) process(path *field.Path, s *RevisionSpec) {
 	if pod.EnableServiceLinks != nil && !*pod.EnableServiceLinks {
 		pod.EnableServiceLinks = nil
 	}
-	if pod.SecurityContext != nil && len(setFields(pod.SecurityContext)) == 0 {
+	if pod.SecurityContext != nil && len(serving.SetFields(pod.SecurityContext)) == 0 {
 		pod.SecurityContext = nil
 	}
-	sort(path, supported(setFields(&pod, "containers", "runtimeClassName"), podFields),
+	sort(path, supported(serving.SetFields(&pod, "containers", "runtimeClassName"), podFields),
 		"initContainers", "volumes", "securityContext", "hostAliases", "dnsConfig")
 	if len(s.Containers) > 1 {
-		v.Refusef(path.Child("containers"), "a process revision runs one command; make a Service for each")
+		v.Refusef(path.Child("containers"), "a process runs one command; make a Service or a Deployment for each")
 	}
 	if len(s.Containers) == 0 {
 		return
 	}
 	c := s.Containers[0]
 	path = path.Child("containers").Index(0)
-	if c.SecurityContext != nil && len(setFields(c.SecurityContext)) == 0 {
+	if c.SecurityContext != nil && len(serving.SetFields(c.SecurityContext)) == 0 {
 		c.SecurityContext = nil
 	}
-	sort(path, supported(setFields(&c, "name", "command", "args", "workingDir", "env", "envFrom", "ports",
+	sort(path, supported(serving.SetFields(&c, "name", "command", "args", "workingDir", "env", "envFrom", "ports",
 		"readinessProbe", "livenessProbe", "startupProbe"), containerFields), "volumeMounts", "securityContext")
 	if len(c.Ports) > 0 && c.Ports[0].ContainerPort != 0 {
 		v.Warnf(path.Child("ports").Index(0).Child("containerPort"), "has no effect on a process: each instance must listen on its own $PORT")

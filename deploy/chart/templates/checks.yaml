@@ -4,6 +4,9 @@
 {{- if not .Values.image }}
 {{- fail "give the image, as in --set image=registry.example/rouse:1" }}
 {{- end }}
-{{- if lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "webhook.serving.knative.dev" }}
+{{- if not (or .Values.serving .Values.keda) }}
+{{- fail "serving and keda are both false, which leaves nothing to install" }}
+{{- end }}
+{{- if and .Values.serving (lookup "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "" "webhook.serving.knative.dev") }}
 {{- fail "Knative Serving is installed, and Rouse will not compete with it; remove its controller and webhooks, and keep its CRDs, as docs/kubernetes.md says" }}
 {{- end }}

@@ -3,12 +3,28 @@ kind: ServiceAccount
 metadata:
   name: rouse
   namespace: rouse-system
+  annotations: {{ toJson .Values.serviceAccountAnnotations }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: rouse
 rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, create]
+  # By name alone: registry logins, certificates, credentials, and the values to keep out of a status.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [rouse]
+    verbs: [get, list, watch, update]
+  {{- if .Values.serving }}
   - apiGroups: [serving.knative.dev]
     resources: [services, domainmappings, configurations, routes, revisions]
     verbs: [get, list, watch]
@@ -39,11 +55,7 @@ rules:
     resources: [services]
     verbs: [get, list, watch, create, update, delete]
   - apiGroups: [""]
-    resources: [events]
-    verbs: [list, create]
-  # By name alone: registry logins, certificates, and the values to keep out of a status.
-  - apiGroups: [""]
-    resources: [secrets, serviceaccounts]
+    resources: [serviceaccounts]
     verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -56,10 +68,6 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [webhook.serving.knative.dev, validation.webhook.serving.knative.dev]
     verbs: [get]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations]
-    resourceNames: [rouse]
-    verbs: [get, list, watch, update]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:
@@ -69,6 +77,49 @@ rules:
       - revisions.serving.knative.dev
       - domainmappings.serving.knative.dev
     verbs: [get, create, patch, update]
+  {{- end }}
+  {{- if .Values.keda }}
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects, scaledjobs, triggerauthentications, clustertriggerauthentications]
+    verbs: [get, list, watch, patch] # patch is for finalizers
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects/status, scaledjobs/status, scaledjobs/finalizers, triggerauthentications/status, clustertriggerauthentications/status]
+    verbs: [update]
+  - apiGroups: ["*"]
+    resources: ["*/scale"]
+    verbs: [get, update]
+  # patch is for Rouse's label, and for taking spec.replicas from its owner.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list]
+  # delete is for a StatefulSet's failed Pod, which would block its next rollout.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list]
+  # To find other scalers, and retire those that KEDA left.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list, watch, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, create, delete]
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [scaledobjects.keda.sh, scaledjobs.keda.sh, triggerauthentications.keda.sh, clustertriggerauthentications.keda.sh]
+    verbs: [get, create, patch, update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -117,6 +168,9 @@ rules:
   - apiGroups: [serving.knative.dev]
     resources: [services, configurations, routes, revisions, domainmappings]
     verbs: [get, list, watch]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects, scaledjobs, triggerauthentications]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -127,4 +181,7 @@ metadata:
 rules:
   - apiGroups: [serving.knative.dev]
     resources: [services, configurations, routes, revisions, domainmappings]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [keda.sh]
+    resources: [scaledobjects, scaledjobs, triggerauthentications]
     verbs: [create, update, patch, delete, deletecollection]

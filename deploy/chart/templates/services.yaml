@@ -1,3 +1,4 @@
+{{- if .Values.serving }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -11,6 +12,7 @@ spec:
     - {name: http, port: 80, targetPort: public}
     - {name: https, port: 443, targetPort: public-tls}
 ---
+{{- end }}
 # The core Service of each Route is an alias of this one.
 apiVersion: v1
 kind: Service

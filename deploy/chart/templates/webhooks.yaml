@@ -4,6 +4,22 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: rouse
 webhooks:
+  # Settings can be mended while Rouse is down. It keeps the last good ones.
+  - name: settings.rouse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: rouse-system, name: rouse-private, port: 9443, path: /review}
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: rouse-system}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [configmaps]
+  {{- if .Values.serving }}
   - name: serving.rouse.dev
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -20,21 +36,6 @@ webhooks:
     matchConditions:
       - name: not-rouse
         expression: request.userInfo.username != "system:serviceaccount:rouse-system:rouse"
-  # Settings can be mended while Rouse is down. It keeps the last good ones.
-  - name: settings.rouse.dev
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 5
-    clientConfig:
-      service: {namespace: rouse-system, name: rouse-private, port: 9443, path: /review}
-    namespaceSelector:
-      matchLabels: {kubernetes.io/metadata.name: rouse-system}
-    rules:
-      - apiGroups: [""]
-        apiVersions: [v1]
-        operations: [CREATE, UPDATE]
-        resources: [configmaps]
   # A node can be drained while Rouse is down.
   - name: evictions.rouse.dev
     admissionReviewVersions: [v1]
@@ -51,3 +52,55 @@ webhooks:
     matchConditions:
       - name: an-instance
         expression: request.name.contains("-deployment-")
+  {{- end }}
+  {{- if .Values.keda }}
+  # These three fail open. The controllers then judge the object, and raise the count, a moment later.
+  - name: keda.rouse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: rouse-system, name: rouse-private, port: 9443, path: /review}
+    rules:
+      - apiGroups: [keda.sh]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [scaledobjects, scaledjobs, triggerauthentications, clustertriggerauthentications]
+    matchConditions:
+      - name: not-rouse
+        expression: request.userInfo.username != "system:serviceaccount:rouse-system:rouse"
+  - name: rollouts.rouse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: rouse-system, name: rouse-private, port: 9443, path: /review}
+    objectSelector:
+      matchExpressions: [{key: rouse.dev/scaled-by, operator: Exists}]
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [deployments, statefulsets]
+    matchConditions:
+      - name: not-rouse
+        expression: request.userInfo.username != "system:serviceaccount:rouse-system:rouse"
+  # A new target has no label yet, and needs Rouse only if it would start no Pod.
+  - name: installs.rouse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {namespace: rouse-system, name: rouse-private, port: 9443, path: /review}
+    rules:
+      - apiGroups: [apps]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [deployments, statefulsets]
+    matchConditions:
+      - name: at-zero
+        expression: has(object.spec.replicas) && object.spec.replicas == 0
+  {{- end }}

@@ -51,6 +51,8 @@ spec:
           image: {{ toJson .Values.image }}
           args:
             - serve
+            - --serving={{ .Values.serving }}
+            - --keda={{ .Values.keda }}
             {{- with .Values.domain }}
             - --domain
             - {{ toJson . }}

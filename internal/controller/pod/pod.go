@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,8 +72,12 @@ func describe(key controller.Key, in *pool.Instance) *corev1.Pod {
 	// The runtime made the address, so it is well formed.
 	host, portText, _ := net.SplitHostPort(in.Address)
 	port, _ := strconv.ParseInt(portText, 10, 32)
-	container := (&v1.RevisionSpec{PodSpec: pod.Spec}).ServingContainer()
-	container.Ports = []corev1.ContainerPort{{Name: "user-port", ContainerPort: int32(port), Protocol: corev1.ProtocolTCP}}
+	if t.Worker {
+		pod.OwnerReferences[0].APIVersion, pod.OwnerReferences[0].Kind = appsv1.SchemeGroupVersion.String(), "ReplicaSet"
+	} else {
+		container := (&v1.RevisionSpec{PodSpec: pod.Spec}).ServingContainer()
+		container.Ports = []corev1.ContainerPort{{Name: "user-port", ContainerPort: int32(port), Protocol: corev1.ProtocolTCP}}
+	}
 
 	ready := corev1.ConditionFalse
 	if in.Ready {
@@ -82,7 +87,7 @@ func describe(key controller.Key, in *pool.Instance) *corev1.Pod {
 		Phase: corev1.PodRunning, PodIP: host, StartTime: &started,
 		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
 		ContainerStatuses: []corev1.ContainerStatus{{
-			Name: container.Name, Ready: in.Ready, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}},
+			Name: t.Main().Name, Ready: in.Ready, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}},
 		}},
 	}
 	return pod

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,10 +24,13 @@ type Controller struct {
 	// Deleted is told when a revision is gone.
 	Deleted func(controller.Key)
 	// Runs says whether a revision is this replica's.
-	Runs    func(context.Context, controller.Key) bool
+	Runs func(context.Context, controller.Key) bool
+	// Usage, if not nil, returns the floor that cpu or memory sets.
+	Usage   func(controller.Key) int
 	Trigger controller.Trigger
 
-	troubles sync.Map // controller.Key to the latest verdict.Event that has yet to be recorded
+	scaled   atomic.Bool // ScaledObjects are served
+	troubles sync.Map    // controller.Key to the latest verdict.Event that has yet to be recorded
 }
 
 // Trouble has an Event recorded for a revision. Of several in quick succession, only the last is.
@@ -91,7 +95,11 @@ func (c *Controller) Reconcile(ctx context.Context, p *controller.Pass, key cont
 	// Admission has told of any mistake; what is left of the options is sound.
 	options, _ := settings.RevisionOptions(nil, r.Annotations)
 	intent := verdict.Intend(r, surroundings)
-	if spec := poolSpec(r, intent, options, settings); p.Follows() || !c.Fleet.Configured(key, spec) {
+	spec := poolSpec(r, intent, options, settings)
+	if spec.Policy.Triggered, err = c.floor(ctx, p.Cache, r, surroundings.Routes, intent); err != nil {
+		return 0, err
+	}
+	if p.Follows() || !c.Fleet.Configured(key, spec) {
 		if err := p.Apply(func() { c.Fleet.Configure(key, spec, verdict.Waited(r)) }); err != nil {
 			return 0, err
 		}

@@ -64,30 +64,7 @@ func poolSpec(r *v1.Revision, intent verdict.Intent, options serving.RevisionOpt
 		Attempt:          intent.Attempt, Proving: intent.Proving, Halted: intent.Halted, Incoming: intent.Incoming, Served: intent.Served,
 		Failed:  r.Status.Condition(v1.Ready).IsFalse(),
 		Family:  Family(r),
-		Needs:   needs(&r.Spec),
+		Needs:   pool.Needs(&r.Spec),
 		NoSurge: !options.Surge,
 	}
-}
-
-// needs adds up an instance's requests as Kubernetes does: init containers run one at a time, and a limit stands in for a request.
-func needs(spec *v1.RevisionSpec) (room pool.Room) {
-	if spec.IsProcess() {
-		return room
-	}
-	for kind, name := range map[pool.Resource]corev1.ResourceName{pool.Memory: corev1.ResourceMemory, pool.GPUs: v1.GPU} {
-		request := func(c *corev1.Container) int64 {
-			amount, requested := c.Resources.Requests[name]
-			if !requested || name == v1.GPU {
-				amount = c.Resources.Limits[name]
-			}
-			return amount.Value()
-		}
-		for i := range spec.Containers {
-			room[kind] += request(&spec.Containers[i])
-		}
-		for i := range spec.InitContainers {
-			room[kind] = max(room[kind], request(&spec.InitContainers[i]))
-		}
-	}
-	return room
 }

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/rouse-dev/rouse/api/serving"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 )
 
@@ -44,11 +45,12 @@ func fit(file string) error {
 	for _, version := range definition.Spec.Versions {
 		root := version.Schema.OpenAPIV3Schema
 		root.XPreserveUnknownFields, root.Required = new(true), nil
-		root.Properties["spec"] = loosen("spec", root.Properties["spec"])
+		root.Properties["spec"] = loosen("spec", root.Properties["spec"], definition.Spec.Group == serving.GroupName)
 		// Helm and Flux take an object with no observedGeneration to be ready.
-		status := root.Properties["status"]
-		status.Default = &apiextensionsv1.JSON{Raw: []byte(`{"observedGeneration":0}`)}
-		root.Properties["status"] = status
+		if status := root.Properties["status"]; hasField(status, "observedGeneration") {
+			status.Default = &apiextensionsv1.JSON{Raw: []byte(`{"observedGeneration":0}`)}
+			root.Properties["status"] = status
+		}
 	}
 	if text, err = yaml.Marshal(definition); err != nil {
 		return err
@@ -57,23 +59,24 @@ func fit(file string) error {
 }
 
 // opaque fields pass to Kubernetes unread; their schemas would triple the size of a definition.
-var opaque = []string{"affinity", "topologySpreadConstraints", "ephemeral", "initContainers"}
+var opaque = []string{"affinity", "topologySpreadConstraints", "ephemeral", "initContainers", "jobTargetRef"}
 
-func loosen(name string, s apiextensionsv1.JSONSchemaProps) apiextensionsv1.JSONSchemaProps {
+// loosen keeps every type unless admission is sure to see each write. KEDA's kinds can be written while Rouse is down.
+func loosen(name string, s apiextensionsv1.JSONSchemaProps, admitted bool) apiextensionsv1.JSONSchemaProps {
 	s.Required, s.Default, s.Enum, s.Pattern, s.XValidations = nil, nil, nil, "", nil
 	// A container needs no name, so lists cannot be merged by key.
 	s.XListType, s.XListMapKeys = nil, nil
 	s.Description, _, _ = strings.Cut(s.Description, "\n\n")
 	// Server-side apply refuses a value of the wrong type before admission, and obscurely.
 	// These are the places where people forget the quotes: map values, and those of variables.
-	if s.Type == "string" && (name == "" || name == "value") {
+	if admitted && s.Type == "string" && (name == "" || name == "value") {
 		s.Type, s.XPreserveUnknownFields = "", new(true)
 	}
 	if s.Items != nil {
-		s.Items.Schema = new(loosen(name, *s.Items.Schema))
+		s.Items.Schema = new(loosen(name, *s.Items.Schema, admitted))
 	}
 	if s.AdditionalProperties != nil {
-		s.AdditionalProperties.Schema = new(loosen("", *s.AdditionalProperties.Schema))
+		s.AdditionalProperties.Schema = new(loosen("", *s.AdditionalProperties.Schema, admitted))
 		return s
 	}
 	if s.Type != "object" {
@@ -84,7 +87,7 @@ func loosen(name string, s apiextensionsv1.JSONSchemaProps) apiextensionsv1.JSON
 		return !described(name, field, hasField(s, "containers"))
 	})
 	for field, schema := range s.Properties {
-		s.Properties[field] = loosen(field, schema)
+		s.Properties[field] = loosen(field, schema, admitted)
 	}
 	return s
 }

@@ -100,8 +100,8 @@ func (in *instance) start(ctx context.Context, progress func(string)) (err error
 		if err != nil {
 			return err
 		}
-		go func() { in.end(t.ending(c != spec.ServingContainer())) }()
-		if c == spec.ServingContainer() {
+		go func() { in.end(t.ending(c != in.template.Main())) }()
+		if c == in.template.Main() {
 			in.main = t
 		} else {
 			in.probeSidecar(c, t, &sidecars, progress)

@@ -65,7 +65,7 @@ func (in *instance) launch(ctx context.Context, c *corev1.Container, shared *run
 	}
 	if err == nil {
 		prefix := ""
-		if c != in.template.Spec.ServingContainer() {
+		if c != in.template.Main() {
 			prefix = "[" + c.Name + "] "
 		}
 		err = t.start(ctx, func(line []byte) { in.log.Line(append([]byte(prefix), line...)) })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -41,11 +42,24 @@ func IsReady(pod *corev1.Pod) bool {
 	return condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
+// ReadySince is IsReady with the time of the last change.
+func ReadySince(pod *corev1.Pod) (since time.Time, ready bool) {
+	return condition(pod, corev1.PodReady).LastTransitionTime.Time, IsReady(pod)
+}
+
+// Unplaced says why the scheduler has no room for a Pod, or returns "".
+func Unplaced(pod *corev1.Pod) string {
+	if scheduled := condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+		return "there is no room for its Pod: " + strings.TrimSuffix(scheduled.Message, ".")
+	}
+	return ""
+}
+
 // diagnose looks only at the containers that the revision has; those that were injected are not the app.
 func diagnose(pod *corev1.Pod, t *runtime.Template) (d diagnosis) {
-	if scheduled := condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
+	if why := Unplaced(pod); why != "" {
 		d.NoRoom = true
-		d.object(false, "there is no room for its Pod: %s", scheduled.Message)
+		d.object(false, "%s", why)
 	}
 	main := t.Spec.ServingContainer()
 	for i := range t.Spec.InitContainers {
@@ -109,7 +123,7 @@ func (d *diagnosis) container(c *corev1.Container, statuses []corev1.ContainerSt
 		} else if kubelets && !s.Ready {
 			d.object(true, "the readiness probe of its container %s has not passed", c.Name)
 		}
-	case imageIsMissing(waiting):
+	case ImageIsMissing(waiting):
 		d.Fatal = runtime.Missing("the image %s does not exist: %s", c.Image, strings.TrimSuffix(waiting.Message, "."))
 	case exit != nil:
 		d.exited(c, exit, r, s.RestartCount)
@@ -121,7 +135,8 @@ func (d *diagnosis) container(c *corev1.Container, statuses []corev1.ContainerSt
 	}
 }
 
-func imageIsMissing(w *corev1.ContainerStateWaiting) bool {
+// ImageIsMissing reports whether a container waits for an image that certainly does not exist.
+func ImageIsMissing(w *corev1.ContainerStateWaiting) bool {
 	switch w.Reason {
 	case "InvalidImageName", "ErrImageNeverPull":
 		return true

@@ -73,7 +73,7 @@ func (r *Runtime) Start(ctx context.Context, t *runtime.Template, name string, _
 }
 
 func (r *Runtime) start(ctx context.Context, t *runtime.Template, name string, port *reservation) (*instance, error) {
-	container := t.Spec.ServingContainer()
+	container := t.Main()
 	env, err := runtime.NewEnvironment(r.options.Sources, t, name, "127.0.0.1", strconv.Itoa(port.number), r.options.Env).For(ctx, container)
 	if err != nil {
 		return nil, err

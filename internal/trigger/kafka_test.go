@@ -1,0 +1,73 @@
+package trigger
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+func kafkaBroker(t *testing.T, options ...kfake.Opt) (servers string) {
+	cluster, err := kfake.NewCluster(append(options, kfake.NumBrokers(2), kfake.SeedTopics(2, "jobs"))...)
+	must(t, err)
+	t.Cleanup(cluster.Close)
+	return strings.Join(cluster.ListenAddrs(), ",")
+}
+
+// T6
+func TestKafkaCountsNoLagThatRetentionHasRemoved(t *testing.T) {
+	servers, ctx := kafkaBroker(t), t.Context()
+	producer, err := kgo.NewClient(kgo.SeedBrokers(strings.Split(servers, ",")...), kgo.DefaultProduceTopic("jobs"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	must(t, err)
+	defer producer.Close()
+	produce := func(n int) {
+		for range n {
+			producer.Produce(ctx, &kgo.Record{}, nil)
+		}
+		must(t, producer.Flush(ctx))
+	}
+	at := func(offset int64) (o kadm.Offsets) {
+		o.AddOffset("jobs", 0, offset, -1)
+		return o
+	}
+	produce(1_000_000)
+	admin := kadm.NewClient(producer)
+	_, err = admin.DeleteRecords(ctx, at(1_000_000))
+	must(t, err)
+
+	lag := func(keys ...string) *probe {
+		return newProbe(t, "kafka", append([]string{"bootstrapServers=" + servers, "consumerGroup=workers", "topic=jobs", "lagThreshold=5", "offsetResetPolicy=earliest"}, keys...)...)
+	}
+	p := lag()
+	p.gives("0/5")
+	produce(7)
+	p.gives("7/5 active")
+	lag("offsetResetPolicy=latest").gives("2/5 active")
+	lag("scaleToZeroOnInvalidOffset=true").gives("0/5")
+
+	must(t, admin.CommitAllOffsets(ctx, "workers", at(1_000_004)))
+	p.gives("3/5 active")
+	produce(100)
+	p.gives("10/5 active")
+	lag("allowIdleConsumers=true").gives("103/5 active")
+	lag("limitToPartitionsWithLag=true").gives("5/5 active")
+	lag("partitionLimitation=1").gives("0/5")
+	lag("excludePersistentLag=true").gives("0/5 active")
+	lag("topic=").gives("10/5 active")
+	lag("topic=other").fails("UNKNOWN_TOPIC")
+}
+
+func TestKafkaLogins(t *testing.T) {
+	for name, mechanism := range map[string]string{"plaintext": "PLAIN", "scram_sha256": "SCRAM-SHA-256", "scram_sha512": "SCRAM-SHA-512"} {
+		keys := []string{
+			"bootstrapServers=" + kafkaBroker(t, kfake.EnableSASL(), kfake.Superuser(mechanism, "someone", "sesame")),
+			"consumerGroup=workers", "topic=jobs", "offsetResetPolicy=earliest", "sasl=" + name, "auth:username=someone",
+		}
+		newProbe(t, "kafka", append(keys, "auth:password=sesame")...).gives("0/10")
+		if failure := newProbe(t, "kafka", append(keys, "auth:password=guess")...).fails(""); failure == "" || strings.Contains(failure, "guess") {
+			t.Errorf("%s: %q", name, failure)
+		}
+	}
+}
