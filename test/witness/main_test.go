@@ -1,5 +1,5 @@
-// Package witness drives Rouse with Knative's own Go client. It is a module of its own,
-// so that the product depends on nothing of Knative's. Run it with make test-clients.
+// Package witness drives Rouse with Knative's and KEDA's own Go code. It is a module of its own,
+// so that the product depends on nothing of theirs. Run it with make test-clients.
 package witness
 
 import (
