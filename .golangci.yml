@@ -30,6 +30,7 @@ linters:
         - (*net/http.Server).Close
         - (*os.File).Close
         - (*os.Root).Close
+        - (*database/sql.DB).Close
         - (*github.com/rouse-dev/rouse/internal/upstream.Conn).Close
         - (*github.com/rouse-dev/rouse/internal/express.Server).Close
         - (*google.golang.org/grpc.ClientConn).Close

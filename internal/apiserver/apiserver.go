@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"time"
@@ -41,6 +42,10 @@ type Options struct {
 	Listener net.Listener
 	Logs     *logstore.Store
 	Gate     admission.Gate
+	Log      *slog.Logger
+	// Handler serves the paths under Prefix, to those who are authenticated.
+	Prefix  string
+	Handler http.Handler
 }
 
 // Server is a running API server.
@@ -61,7 +66,7 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	store, err := openStorage(o.Dir)
+	store, err := openStorage(o.Dir, o.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -138,6 +143,7 @@ func assemble(o Options, identity *credentials, storageEndpoint string) (*generi
 	api := server.GenericAPIServer
 	// A followed log would hold up a stop for a minute.
 	api.ShutdownTimeout = time.Second
+	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix(o.Prefix+"/", o.Handler)
 	serveGroupList(server)
 	return api, installBuiltins(api, storageEndpoint, &podLogs{store: o.Logs, stopping: config.ShutdownInitiatedNotify()})
 }

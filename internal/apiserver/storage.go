@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -31,17 +32,11 @@ type storage struct {
 	close    func()
 }
 
-func openStorage(dir *datadir.Dir) (*storage, error) {
-	database := dir.Path("state.db")
-	// The file holds Secrets, and SQLite would make it readable by all.
-	file, err := os.OpenFile(database, os.O_CREATE|os.O_RDWR, 0o600)
+func openStorage(dir *datadir.Dir, log *slog.Logger) (*storage, error) {
+	database, err := dir.PrepareDatabase()
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the database: %w", err)
-	}
-	if err := file.Close(); err != nil {
 		return nil, err
 	}
-
 	ctx, cancel := context.WithCancel(context.Background())
 	var workers sync.WaitGroup
 	// kine would go on trying an unreadable database for five minutes.
@@ -69,7 +64,7 @@ func openStorage(dir *datadir.Dir) (*storage, error) {
 		return nil, fmt.Errorf("cannot listen for the database: %w", err)
 	}
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}))
-	kine.New(backend, "unix", 5*time.Second, "3.6.11").Register(server)
+	kine.New(&watchful{Backend: backend, log: log}, "unix", 5*time.Second, "3.6.11").Register(server)
 	// Serve fails only with its listener, and then so does every request.
 	workers.Go(func() { _ = server.Serve(listener) })
 	return &storage{endpoint: "unix://" + listener.Addr().String(), close: func() {

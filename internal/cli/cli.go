@@ -38,7 +38,7 @@ func Main(args []string) int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "rouse:", explain(err))
+	fmt.Fprintln(os.Stderr, "rouse:", inPlainWords(err))
 	if coded, ok := errors.AsType[codedError](err); ok {
 		return coded.code
 	}
@@ -48,7 +48,7 @@ func Main(args []string) int {
 func newRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "rouse",
-		Short:         "Run HTTP services, scale them to zero and back, and know the truth about every deploy",
+		Short:         "Run HTTP services and queue workers, scale them to zero and back, and know the truth about every deploy",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -57,7 +57,8 @@ func newRoot() *cobra.Command {
 	})
 	root.AddCommand(
 		upCommand(), serveCommand(), installCommand(), uninstallCommand(), applyCommand(), deployCommand(), lintCommand(), getCommand(), logsCommand(), deleteCommand(),
-		waitCommand(), retryCommand(), rollbackCommand(), trafficCommand(), versionCommand(), demoAppCommand())
+		waitCommand(), retryCommand(), rollbackCommand(), trafficCommand(), whyCommand(), dashboardCommand(), backupCommand(), restoreCommand(),
+		versionCommand(), demoAppCommand())
 	root.AddCommand(helperCommands()...)
 	return root
 }

@@ -68,7 +68,7 @@ func (t *target) rules() (*clientcmd.ClientConfigLoadingRules, string) {
 		return rules, t.kubeconfig
 	case os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "":
 		return rules, "$KUBECONFIG"
-	case t.context == "" && !t.clusterOnly && err == nil && datadir.Running(dir):
+	case t.context == "" && !t.clusterOnly && err == nil && datadir.Holder(dir) != 0:
 		rules.ExplicitPath = filepath.Join(dir, "kubeconfig")
 		return rules, "the running rouse up"
 	}
@@ -144,8 +144,8 @@ func (s *session) edit(ctx context.Context, name, manager string, change func(*v
 	return service, err
 }
 
-// explain words the errors that any command may meet, and says what to do about them.
-func explain(err error) string {
+// inPlainWords gives the errors that any command may meet, and says what to do about them.
+func inPlainWords(err error) string {
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return fmt.Sprintf("cannot reach the server (%v); start it with rouse up, or choose another with --kubeconfig", dial)
 	}

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // console writes log records as sentences:
@@ -21,11 +23,28 @@ type console struct {
 	attrs []slog.Attr
 }
 
-func newConsole(out io.Writer, verbose bool) *slog.Logger {
+func newLog(out io.Writer, format string, verbose bool) (*slog.Logger, error) {
+	level := slog.LevelInfo
 	if verbose {
-		return slog.New(console{out: out, level: slog.LevelDebug})
+		level = slog.LevelDebug
 	}
-	return slog.New(console{out: out})
+	switch format {
+	case "text":
+		return slog.New(console{out: out, level: level}), nil
+	case "json":
+		return slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: level, ReplaceAttr: flatten})), nil
+	}
+	return nil, fmt.Errorf("--log-format %q is neither text nor json", format)
+}
+
+// flatten makes a duration seconds, and a name one string.
+func flatten(_ []string, a slog.Attr) slog.Attr {
+	if a.Value.Kind() == slog.KindDuration {
+		return slog.Float64(a.Key, a.Value.Duration().Seconds())
+	} else if name, is := a.Value.Any().(types.NamespacedName); is {
+		return slog.String(a.Key, name.String())
+	}
+	return a
 }
 
 func (c console) Enabled(_ context.Context, level slog.Level) bool { return level >= c.level }

@@ -13,15 +13,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 )
 
 func getCommand() *cobra.Command {
 	var (
 		t          target
-		output     string
+		output     format
 		everywhere bool
 	)
 	cmd := &cobra.Command{
@@ -35,8 +33,6 @@ func getCommand() *cobra.Command {
 			switch {
 			case err != nil:
 				return err
-			case !slices.Contains([]string{"", "json", "yaml"}, output):
-				return fmt.Errorf("-o %q is neither json nor yaml", output)
 			case everywhere && (len(names) > 0 || t.namespace != ""):
 				return errors.New("--all-namespaces goes with neither a name nor -n")
 			}
@@ -54,12 +50,12 @@ func getCommand() *cobra.Command {
 		},
 	}
 	t.addFlags(cmd)
-	cmd.Flags().StringVarP(&output, "output", "o", "", "print whole objects, as json or yaml")
+	cmd.Flags().VarP(&output, "output", "o", "print whole objects, as json or yaml")
 	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "list the objects of every namespace")
 	return cmd
 }
 
-func (s *session) printObjects(ctx context.Context, k kind, names []string, format string) error {
+func (s *session) printObjects(ctx context.Context, k kind, names []string, f format) error {
 	list := k.emptyList()
 	named, err := s.objects(ctx, k, names)
 	if len(names) == 0 {
@@ -78,14 +74,7 @@ func (s *session) printObjects(ctx context.Context, k kind, names []string, form
 	if len(names) == 1 {
 		printed = &list.Items[0]
 	}
-	text, err := json.MarshalIndent(printed, "", "  ")
-	if text = append(text, '\n'); err == nil && format == "yaml" {
-		text, err = yaml.JSONToYAML(text)
-	}
-	if err == nil {
-		_, err = s.out.Write(text)
-	}
-	return err
+	return printAs(s.out, f, printed)
 }
 
 // printTable shows the server's own columns, which are those that kubectl shows.
@@ -140,7 +129,7 @@ func (s *session) table(ctx context.Context, k kind, name string) (*metav1.Table
 	if _, err := s.RESTMapper().RESTMapping(k.GroupKind(), k.Version); err != nil {
 		return nil, err
 	}
-	core, err := kubernetes.NewForConfig(s.config)
+	api, err := s.rest()
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +137,7 @@ func (s *session) table(ctx context.Context, k kind, name string) (*metav1.Table
 	if k.Group == "" {
 		prefix = "/api"
 	}
-	request := core.RESTClient().Get().AbsPath(prefix, k.Version).NamespaceIfScoped(s.namespace, s.namespace != "").
+	request := api.Get().AbsPath(prefix, k.Version).NamespaceIfScoped(s.namespace, s.namespace != "").
 		Resource(k.plural()).SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io")
 	if name != "" {
 		request = request.Name(name)

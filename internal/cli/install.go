@@ -33,7 +33,10 @@ import (
 // installedWith, on Rouse's Deployment, keeps the choices of the last install for the next.
 const installedWith = "rouse.dev/installed-with"
 
-var installation = client.ObjectKey{Namespace: serving.SystemNamespace, Name: "rouse"}
+var (
+	installation  = client.ObjectKey{Namespace: serving.SystemNamespace, Name: "rouse"}
+	replicaLabels = client.MatchingLabels{"app.kubernetes.io/name": "rouse"}
+)
 
 // choices are the chart's values that rouse install has flags for.
 type choices struct {
@@ -221,7 +224,7 @@ func (s *session) awaitInstallation(ctx context.Context, c *choices) error {
 func (s *session) missingFromInstallation(ctx context.Context, c *choices) string {
 	var d appsv1.Deployment
 	var pods corev1.PodList
-	if err := errors.Join(s.Get(ctx, installation, &d), s.List(ctx, &pods, client.InNamespace(serving.SystemNamespace), client.MatchingLabels{"app.kubernetes.io/name": "rouse"})); err != nil {
+	if err := errors.Join(s.Get(ctx, installation, &d), s.List(ctx, &pods, client.InNamespace(serving.SystemNamespace), replicaLabels)); err != nil {
 		return err.Error()
 	}
 	if want := *d.Spec.Replicas; d.Status.ObservedGeneration < d.Generation || d.Status.UpdatedReplicas < want || d.Status.Replicas > want || d.Status.AvailableReplicas < want {

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
+	"github.com/rouse-dev/rouse/internal/inspect"
 	"github.com/rouse-dev/rouse/internal/runtime"
 )
 
@@ -71,10 +71,10 @@ func (s *session) logs(ctx context.Context, name string, options *corev1.PodLogO
 	}
 	if options.Follow {
 		return s.followLogs(ctx, service, &v1.Revision{}, options, func(current *unstructured.Unstructured) ([]string, error) {
-			return revisionsInPlay(statusOf(current)), nil
+			return inspect.RevisionsInPlay(statusOf(current)), nil
 		})
 	}
-	revisions := revisionsInPlay(&service.Status)
+	revisions := inspect.RevisionsInPlay(&service.Status)
 	for _, revision := range revisions {
 		if len(revisions) > 1 {
 			fmt.Fprintf(s.log, "==> %s\n", revision)
@@ -84,19 +84,6 @@ func (s *session) logs(ctx context.Context, name string, options *corev1.PodLogO
 		}
 	}
 	return nil
-}
-
-// revisionsInPlay has the newest last.
-func revisionsInPlay(status *v1.ServiceStatus) (names []string) {
-	for _, target := range status.Traffic {
-		if name := target.RevisionName; name != status.LatestCreatedRevisionName && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	if status.LatestCreatedRevisionName != "" {
-		names = append(names, status.LatestCreatedRevisionName)
-	}
-	return names
 }
 
 func (s *session) workerLogs(ctx context.Context, d *appsv1.Deployment, options *corev1.PodLogOptions) error {
@@ -109,10 +96,10 @@ func (s *session) workerLogs(ctx context.Context, d *appsv1.Deployment, options 
 			if err != nil {
 				return nil, err
 			}
-			return s.newestVersion(ctx, d)
+			return inspect.NewestVersion(ctx, s, d)
 		})
 	}
-	newest, err := s.newestVersion(ctx, d)
+	newest, err := inspect.NewestVersion(ctx, s, d)
 	if len(newest) == 0 {
 		return err
 	}

@@ -19,8 +19,9 @@ import (
 // serverFlags are those that up and serve share.
 type serverFlags struct {
 	server.Options
-	verbose bool
-	proxies []string
+	verbose   bool
+	logFormat string
+	proxies   []string
 }
 
 func (f *serverFlags) addFlags(cmd *cobra.Command, defaults server.Options) {
@@ -29,12 +30,16 @@ func (f *serverFlags) addFlags(cmd *cobra.Command, defaults server.Options) {
 	flags.StringVar(&f.Listen, "listen", defaults.Listen, "the gateway's `address`")
 	flags.StringVar(&f.ListenTLS, "listen-tls", defaults.ListenTLS, "the gateway's `address` for HTTPS")
 	flags.StringVar(&f.PrivateListen, "private-listen", defaults.PrivateListen, "the `address` that also serves cluster-local hosts; a process gets it as $ROUSE_GATEWAY")
-	flags.StringVar(&f.AdminListen, "admin-listen", defaults.AdminListen, "the `address` for /readyz, /healthz and /metrics")
+	flags.StringVar(&f.AdminListen, "admin-listen", defaults.AdminListen, "the `address` for /readyz, /healthz, /metrics and the dashboard")
 	flags.StringSliceVar(&f.proxies, "trusted-proxies", nil, "the `addresses` or networks whose forwarding headers are believed")
 	flags.IntVar(&f.MaxHeaderBytes, "max-header-bytes", 256<<10, "the limit on a request's headers")
 	flags.DurationVar(&f.HeaderTimeout, "header-timeout", 10*time.Second, "how long a client may take to send them")
 	flags.DurationVar(&f.DrainTimeout, "drain-timeout", defaults.DrainTimeout, "how long a stop waits for requests to end")
 	flags.BoolVar(&f.Pprof, "pprof", false, "serve profiles at /debug/pprof/ on the admin listener")
+	flags.StringVar(&f.logFormat, "log-format", "text", "the `format` of Rouse's own log: text or json")
+	flags.StringVar(&f.Telemetry.AccessLog, "access-log", "", "a `file` for a line of JSON about each request, or - for standard output")
+	flags.StringVar(&f.Telemetry.OTLPEndpoint, "otlp-endpoint", "", "the `URL` to send spans to, by OTLP over gRPC, as in http://localhost:4317")
+	flags.Float64Var(&f.Telemetry.TraceRatio, "trace-ratio", 1, "the share of requests with no trace of their own that get spans")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "also log what the libraries say")
 }
 
@@ -53,8 +58,12 @@ func (f *serverFlags) complete(cmd *cobra.Command) error {
 		}
 		f.TrustedProxies = append(f.TrustedProxies, network)
 	}
-	f.Log = newConsole(cmd.OutOrStdout(), f.verbose)
-	return checkDomain(f.Domain)
+	if ratio := f.Telemetry.TraceRatio; !(ratio >= 0 && ratio <= 1) || cmd.Flags().Changed("trace-ratio") && f.Telemetry.OTLPEndpoint == "" {
+		return errors.New("--trace-ratio must be from 0 to 1, and needs --otlp-endpoint")
+	}
+	var err error
+	f.Log, err = newLog(cmd.OutOrStdout(), f.logFormat, f.verbose)
+	return errors.Join(err, checkDomain(f.Domain))
 }
 
 func checkDomain(domain string) error {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/rouse-dev/rouse/api/serving"
 	"github.com/rouse-dev/rouse/internal/controller/certificate"
+	"github.com/rouse-dev/rouse/internal/controller/token"
 )
 
 func uninstallCommand() *cobra.Command {
@@ -29,13 +30,16 @@ func uninstallCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			secret := &unstructured.Unstructured{}
-			secret.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
-			secret.SetNamespace(certificate.Secret.Namespace)
-			secret.SetName(certificate.Secret.Name)
 			// The replicas go first, while they still have the rights to leave in good order.
 			slices.Reverse(objects)
-			for _, object := range append(objects, secret) {
+			for _, key := range []client.ObjectKey{certificate.Secret, token.Secret} {
+				secret := &unstructured.Unstructured{}
+				secret.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
+				secret.SetNamespace(key.Namespace)
+				secret.SetName(key.Name)
+				objects = append(objects, secret)
+			}
+			for _, object := range objects {
 				if err = s.Get(cmd.Context(), client.ObjectKeyFromObject(object), object); err == nil {
 					err = s.remove(cmd.Context(), []*unstructured.Unstructured{object}, &w)
 				}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"time"
@@ -24,6 +27,7 @@ type upFlags struct {
 	machine server.MachineOptions
 	memory  resource.QuantityValue
 	files   files
+	dir     dataDir
 	demo    bool
 }
 
@@ -40,7 +44,7 @@ Ctrl-C lets requests finish and then stops every instance; a second one stops at
 	flags := cmd.Flags()
 	u.files.addFlags(cmd, "a manifest to apply at the start")
 	flags.BoolVar(&u.demo, "demo", false, "deploy a sample Service, and show how to wake it")
-	flags.StringVar(&u.machine.DataDir, "data-dir", "", "the `folder` for objects and logs (default: $ROUSE_DATA_DIR, else rouse under $XDG_DATA_HOME or ~/.local/share)")
+	u.dir.addFlag(cmd)
 	flags.Int64Var(&u.machine.Room[pool.Instances], "max-instances", 256, "the most instances to run at once")
 	flags.Var(&u.memory, "max-memory", "the most that containers may request together, as in 8Gi; 0 is all of the engine's")
 	gpus, _ := filepath.Glob("/dev/nvidia[0-9]*") // the pattern is sound
@@ -60,8 +64,8 @@ func (u *upFlags) run(cmd *cobra.Command) error {
 	if room := u.machine.Room; err == nil && (room[pool.Instances] < 1 || room[pool.Memory] < 0 || room[pool.GPUs] < 0) {
 		err = errors.New("--max-instances must be more than 0, and --max-memory and --gpus cannot be less")
 	}
-	if err == nil && u.machine.DataDir == "" {
-		u.machine.DataDir, err = datadir.Default()
+	if err == nil {
+		u.machine.DataDir, err = u.dir.path()
 	}
 	var documents []*manifest.Document
 	if err == nil && len(u.files.paths) > 0 {
@@ -74,25 +78,55 @@ func (u *upFlags) run(cmd *cobra.Command) error {
 	ctx, cancel := untilSignal(cmd.Context())
 	defer cancel()
 
+	restores := make(chan os.Signal, 1)
+	signal.Notify(restores, restoreSignal)
+
 	began := time.Now()
 	running, err := server.Up(ctx, u.machine)
 	if err != nil {
 		return err
 	}
-	out := cmd.OutOrStdout()
-	fmt.Fprintf(out, "Rouse is up, after %v.\n  gateway  %s\n  private  %s\n  API      %s\n  admin    %s\nFor kubectl, kn and helm:\n  export KUBECONFIG=%s\n",
-		time.Since(began).Round(time.Millisecond), strings.TrimSpace(running.Gateway+" "+running.GatewayTLS),
-		running.Private, running.API, running.Admin, shellQuote(running.Kubeconfig))
-
-	if err = u.populate(ctx, cmd, running, documents); err == nil || ctx.Err() != nil {
-		select {
-		case <-ctx.Done():
-			err = nil
-			fmt.Fprintln(out, "Stopping: requests may finish first. Press Ctrl-C again to stop at once.")
-		case err = <-running.Failed():
+	u.announce(cmd.OutOrStdout(), running, time.Since(began))
+	if err = u.populate(ctx, cmd, running, documents); ctx.Err() != nil {
+		err = nil
+	}
+	for ; err == nil; u.Log.Info("the backup is being served") {
+		if err = u.await(ctx, running, restores); err != nil || ctx.Err() != nil {
+			break
+		}
+		u.Log.Info("restoring a backup; new requests wait")
+		if err := running.Restart(ctx); err != nil {
+			return err
 		}
 	}
 	return errors.Join(err, running.Stop())
+}
+
+func (u *upFlags) announce(out io.Writer, m *server.Machine, took time.Duration) {
+	gateway := strings.TrimSpace(m.Gateway + " " + m.GatewayTLS)
+	if u.logFormat == "json" {
+		u.Log.Info("Rouse is up", "took", took, "gateway", gateway, "private", m.Private, "api", m.API, "admin", m.Admin, "kubeconfig", m.Kubeconfig)
+		return
+	}
+	fmt.Fprintf(out, "Rouse is up, after %v.\n  gateway  %s\n  private  %s\n  API      %s\n  admin    %s\nFor kubectl, kn and helm:\n  export KUBECONFIG=%s\n",
+		took.Round(time.Millisecond), gateway, m.Private, m.API, m.Admin, shellQuote(m.Kubeconfig))
+}
+
+// await returns when Rouse is to stop, has failed, or has a backup to restore.
+func (u *upFlags) await(ctx context.Context, running *server.Machine, restores <-chan os.Signal) error {
+	for {
+		select {
+		case <-ctx.Done():
+			u.Log.Info("stopping; requests may finish first, and a second Ctrl-C stops at once")
+			return nil
+		case err := <-running.Failed():
+			return err
+		case <-restores:
+			if datadir.Staged(u.machine.DataDir) {
+				return nil
+			}
+		}
+	}
 }
 
 // populate applies what the flags ask for. A manifest that is refused is an error; a deploy that fails is only told of.
@@ -104,13 +138,16 @@ func (u *upFlags) populate(ctx context.Context, cmd *cobra.Command, running *ser
 	if err != nil {
 		return err
 	}
+	if u.logFormat == "json" {
+		s.out = s.log // standard output has only the log
+	}
 	applied, err := s.apply(ctx, documents)
 	if err != nil {
 		return err
 	}
 	go func() {
 		if err := (&waiting{wait: true, anyGeneration: true}).finish(ctx, s, applied...); err != nil && ctx.Err() == nil {
-			fmt.Fprintln(s.log, explain(err))
+			fmt.Fprintln(s.log, inPlainWords(err))
 		}
 	}()
 	if u.demo {

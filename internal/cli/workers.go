@@ -6,7 +6,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -16,7 +15,6 @@ import (
 	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 	"github.com/rouse-dev/rouse/api/serving"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
-	"github.com/rouse-dev/rouse/internal/controller"
 	"github.com/rouse-dev/rouse/internal/verdict"
 )
 
@@ -106,16 +104,4 @@ func (s *session) pollWorker(ctx context.Context, object client.Object, see func
 		}
 	}
 	return err
-}
-
-// newestVersion returns the ReplicaSet of a Deployment's latest template, if it has one yet.
-func (s *session) newestVersion(ctx context.Context, d *appsv1.Deployment) (names []string, _ error) {
-	var sets appsv1.ReplicaSetList
-	err := s.List(ctx, &sets, client.InNamespace(d.Namespace), client.MatchingLabels(d.Spec.Selector.MatchLabels))
-	for i := range sets.Items {
-		if set := &sets.Items[i]; metav1.IsControlledBy(set, d) && controller.Number(set) == controller.Number(d) {
-			names = append(names, set.Name)
-		}
-	}
-	return names, err
 }

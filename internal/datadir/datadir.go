@@ -2,17 +2,20 @@
 package datadir
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 )
 
 // format changes only with a migration from the one before.
-const format = "1"
+const format = 1
 
 // Dir is a data folder that this process has locked.
 type Dir struct {
@@ -47,7 +50,8 @@ func Open(path string) (*Dir, error) {
 	if strings.ContainsAny(path, "?#%") {
 		return nil, unusable(errors.New("SQLite cannot open a path with ?, # or % in it"))
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	// Nothing is added to a folder of another format, not even the lock.
+	if err := cmp.Or(os.MkdirAll(path, 0o700), ignoreAbsent(checkFormat(path))); err != nil {
 		return nil, unusable(err)
 	}
 	lock, err := os.OpenFile(filepath.Join(path, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
@@ -63,33 +67,33 @@ func Open(path string) (*Dir, error) {
 		}
 		return nil, fmt.Errorf("another rouse up (process %d) is already using %s; stop it, or name another folder with --data-dir", pid, path)
 	}
-	if err := d.checkFormat(); err != nil {
+	if err = checkFormat(path); errors.Is(err, fs.ErrNotExist) {
+		err = d.Write("format", fmt.Appendln(nil, format))
+	}
+	if err != nil {
 		d.Close()
 		return nil, unusable(err)
 	}
 	return d, nil
 }
 
-func (d *Dir) checkFormat() error {
-	stored, err := os.ReadFile(d.Path("format"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return d.Write("format", []byte(format+"\n"))
-	}
-	if found := strings.TrimSpace(string(stored)); err == nil && found != format {
-		return fmt.Errorf("it has format %q and this Rouse reads format %s, so it needs a newer Rouse", found, format)
+func checkFormat(path string) error {
+	stored, err := os.ReadFile(filepath.Join(path, "format"))
+	if found := strings.TrimSpace(string(stored)); err == nil && found != strconv.Itoa(format) {
+		return fmt.Errorf("it has format %q and this Rouse reads format %d, so it needs a newer Rouse", found, format)
 	}
 	return err
 }
 
-// Running reports whether another process has the folder at path open.
+// Holder returns the other process that has the folder at path open, or 0.
 // The process that holds the lock must not call it: closing any descriptor of the file unlocks it.
-func Running(path string) bool {
+func Holder(path string) (pid int) {
 	lock, err := os.Open(filepath.Join(path, "lock"))
 	if err != nil {
-		return false
+		return 0
 	}
 	defer lock.Close()
-	return holder(lock) != 0
+	return max(0, int(holder(lock)))
 }
 
 // holder asks who has the lock without taking it, which could turn a starting server away.
@@ -106,15 +110,19 @@ func (d *Dir) Path(name string) string { return filepath.Join(d.path, name) }
 
 // Write replaces a file that only its owner may read. A crash leaves the old content or the new.
 func (d *Dir) Write(name string, content []byte) error {
+	// A start must not need room on the disk.
+	if old, err := os.ReadFile(d.Path(name)); err == nil && bytes.Equal(old, content) {
+		return nil
+	}
 	file, err := os.OpenFile(d.Path(name+".new"), os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), d.Path(name))
+	return install(file.Name(), d.Path(name))
 }
 
 // Close unlocks the folder.

@@ -41,6 +41,8 @@ type exchange struct {
 	responded         bool // the response's head has been written
 	complete          bool // the app has sent all of it
 	unflushed         bool
+	declined          bool // the replica that passed it on is to route it again
+	visit             Visit
 
 	// Times since arrived, which the watchdog reads.
 	sent, moved atomic.Int64 // when the request was given to an instance, and when data last moved

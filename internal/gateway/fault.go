@@ -36,13 +36,28 @@ var (
 	faultClientLeft = &fault{}
 )
 
+// FaultCodes lists the values of Rouse-Error.
+func FaultCodes() []string {
+	codes := []string{unknownHost("").code, codeUnavailable, codeQueueTimeout, codeFailing, pool.MaxWaitingPerRevision, pool.MaxWaiting, pool.MaxWaitingBytes}
+	for _, f := range []*fault{faultConnect, faultMalformed, faultBadBody, faultNoRevision, faultUnreachable, faultNoAnswer, faultTimeout, faultResponseStart, faultIdle} {
+		codes = append(codes, f.code)
+	}
+	return codes
+}
+
+const (
+	codeUnavailable  = "unavailable"
+	codeQueueTimeout = "queue-timeout"
+	codeFailing      = "revision-failing"
+)
+
 func unknownHost(host string) *fault {
 	return &fault{http.StatusNotFound, "unknown-host", fmt.Sprintf("no Service answers at the host %+.256q; rouse get lists their URLs", host)}
 }
 
 // refuse answers a request that got no slot.
 func (x *exchange) refuse(err error) {
-	f := &fault{http.StatusServiceUnavailable, "unavailable", err.Error()}
+	f := &fault{http.StatusServiceUnavailable, codeUnavailable, err.Error()}
 	limit, overLimit := errors.AsType[pool.LimitError](err)
 	switch {
 	case errors.Is(err, errAsleep):
@@ -51,9 +66,9 @@ func (x *exchange) refuse(err error) {
 	case x.r.Context().Err() != nil:
 		f = faultClientLeft
 	case errors.Is(err, pool.ErrTimeout):
-		f = &fault{http.StatusGatewayTimeout, "queue-timeout", "request timeout: " + err.Error()}
+		f = &fault{http.StatusGatewayTimeout, codeQueueTimeout, "request timeout: " + err.Error()}
 	case errors.Is(err, pool.ErrFailing):
-		f.code = "revision-failing"
+		f.code = codeFailing
 	case errors.Is(err, pool.ErrNoRevision):
 		f.code = faultNoRevision.code
 	case overLimit:
@@ -75,7 +90,7 @@ func (f *fault) grpcCode() codes.Code {
 // describe adds the fault to headers or, with http.TrailerPrefix, to trailers.
 func (x *exchange) describe(f *fault, prefix string) {
 	header := x.w.Header()
-	header[prefix+faultHeader] = []string{f.code}
+	header[prefix+faultHeader], x.visit.Fault = []string{f.code}, f.code
 	if x.isGRPC() {
 		header[prefix+"Grpc-Status"] = []string{strconv.Itoa(int(f.grpcCode()))}
 		header[prefix+"Grpc-Message"] = []string{"rouse: " + f.text}
@@ -90,10 +105,12 @@ func (x *exchange) fail(f *fault) {
 	if x.body.broken.Load() && f == faultNoAnswer {
 		f = faultBadBody
 	}
+	x.visit.PassedOn = false
 	x.describe(f, "")
 	if x.isGRPC() {
 		x.w.Header().Set("Content-Type", "application/grpc")
 		x.w.WriteHeader(http.StatusOK)
+		x.visit.Status = f.status
 		return
 	}
 	if f.status == http.StatusServiceUnavailable {
@@ -108,7 +125,7 @@ func (x *exchange) writePlain(status int, text string) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Length", strconv.Itoa(len(text)))
 	x.closeIfUploading()
-	x.w.WriteHeader(status)
+	x.writeStatus(status)
 	_, _ = io.WriteString(x.w, text) // a client that has left needs no answer
 }
 

@@ -28,6 +28,8 @@ type Gateway struct {
 	HeaderTimeout  time.Duration
 	// Peers is nil unless the table's fleet is shared.
 	Peers Peers
+	// Observer may be nil.
+	Observer Observer
 
 	leaving atomic.Bool
 	tunnels atomic.Int64

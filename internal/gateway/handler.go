@@ -33,6 +33,10 @@ func (g *Gateway) serve(x *exchange) {
 		g.tunnels.Add(1)
 		defer g.tunnels.Add(-1)
 	}
+	if g.Observer != nil {
+		x.visit.Trace = g.Observer.Arrived(x.r, x.arrived)
+		defer g.tell(x)
+	}
 	defer x.finish()
 	if x.r.Method == http.MethodConnect {
 		x.fail(faultConnect)
@@ -44,7 +48,10 @@ func (g *Gateway) serve(x *exchange) {
 	}
 	for again := !g.deputize(x); again; {
 		p := g.route(x)
-		if p == nil || !x.begin(p.Terms()) {
+		if p == nil {
+			return
+		}
+		if x.visit.Name = p.Name(); !x.begin(p.Terms()) {
 			return
 		}
 		lease, err := x.take(p)
@@ -85,7 +92,7 @@ func (g *Gateway) route(x *exchange) *pool.Pool {
 			status = http.StatusPermanentRedirect // keeps the method
 		}
 		x.w.Header().Set("Location", s.RedirectTo+x.r.URL.RequestURI())
-		x.w.WriteHeader(status)
+		x.writeStatus(status)
 		return nil
 	}
 	var p *pool.Pool
@@ -120,7 +127,7 @@ func (x *exchange) take(p *pool.Pool) (pool.Lease, error) {
 		return lease, err
 	}
 	x.delayed = true
-	return p.Wait(x.r.Context(), pool.Request{Deadline: x.arrived.Add(x.terms.Timeout), Bytes: x.size(), Again: x.tries > 0})
+	return x.wait(p)
 }
 
 // slot is where a request may go: to an instance, or with no lease to another replica.

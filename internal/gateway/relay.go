@@ -90,7 +90,7 @@ var replica = &peer{trusted: true}
 func (x *exchange) pinned() bool { return x.received != nil && x.received.revision.Name != "" }
 
 func (x *exchange) decline() {
-	x.w.Header()[relayHeader] = []string{declinedValue}
+	x.w.Header()[relayHeader], x.declined = []string{declinedValue}, true
 	x.writePlain(http.StatusMisdirectedRequest, "")
 }
 
@@ -109,7 +109,10 @@ func (x *exchange) invite() {
 func (x *exchange) relay(to *upstream.Upstream, revision types.NamespacedName) (again bool) {
 	x.sending = &note{revision: revision, private: x.private, age: time.Since(x.arrived), held: x.streamed, expects: x.expectsContinue()}
 	x.relaying.Store(true)
-	again = x.forward(slot{up: to})
+	x.visit.PassedOn = true
+	if again = x.forward(slot{up: to}); again {
+		x.visit.PassedOn = false
+	}
 	x.relaying.Store(false)
 	// Only a try that reached an instance counts.
 	x.sending, x.tries = nil, x.deliveries

@@ -50,7 +50,7 @@ func (x *exchange) respond(response *http.Response, done func()) {
 		delete(header, "Content-Length") // trailers need chunks, here or at the replica that took the request
 	}
 	x.closeIfUploading()
-	x.w.WriteHeader(response.StatusCode)
+	x.writeStatus(response.StatusCode)
 	x.responded, x.unflushed = true, true
 
 	buffer := buffers.Get().(*[bufferSize]byte)

@@ -30,7 +30,7 @@ func (x *exchange) tunnel(app *upstream.Conn, response *http.Response) delivery 
 	}
 	defer client.Close()
 	x.answering.Store(true)
-	x.responded = true
+	x.responded, x.visit.Status = true, response.StatusCode
 	_, _ = buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\n") // Flush reports any error
 	if response.Header.Write(buffered) != nil {
 		return answered

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rouse-dev/rouse/internal/gateway"
 	"github.com/rouse-dev/rouse/internal/pool"
+	"github.com/rouse-dev/rouse/internal/record"
 	"github.com/rouse-dev/rouse/internal/scale"
 )
 
@@ -25,6 +26,7 @@ const (
 	preparePath  = "/v1/prepare"
 	cordonPath   = "/v1/cordon"
 	servesPath   = "/v1/serves"
+	recordsPath  = "/v1/records"
 
 	callTimeout = 2 * time.Second
 	// catchUp is how long a replica waits for its own watch before it says that it does not serve something.
@@ -61,6 +63,7 @@ func (r *Ring) Handler() http.Handler {
 	answer(mux, preparePath, r.prepare)
 	answer(mux, cordonPath, r.Fleet.Cordon)
 	answer(mux, servesPath, r.serves)
+	answer(mux, recordsPath, func(q record.Query) (record.Answer, error) { return r.OwnRecords(q), nil })
 	return mux
 }
 
@@ -106,6 +109,17 @@ func (r *Ring) Everywhere(ctx context.Context, owner gateway.Owner, entry gatewa
 		serves, err := call[bool](ctx, r, m, servesPath, routing{owner, entry})
 		return err != nil || !serves
 	})
+}
+
+// Records adds up what the replicas remember. Its error is for those that did not answer.
+func (r *Ring) Records(ctx context.Context, q record.Query) (all record.Answer, err error) {
+	all = r.OwnRecords(q)
+	for _, m := range r.view.Load().routers {
+		more, silent := call[record.Answer](ctx, r, m, recordsPath, q)
+		all.Add(more)
+		err = errors.Join(err, silent)
+	}
+	return all, err
 }
 
 // Alone reports whether no other replica routes requests.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/rouse-dev/rouse/internal/gateway"
 	"github.com/rouse-dev/rouse/internal/pool"
+	"github.com/rouse-dev/rouse/internal/record"
 	"github.com/rouse-dev/rouse/internal/upstream"
 )
 
@@ -35,6 +36,8 @@ type Options struct {
 	Log           *slog.Logger
 	// Gained is called after this replica has been given revisions, or the lead.
 	Gained func()
+	// OwnRecords answers for this replica.
+	OwnRecords func(record.Query) record.Answer
 }
 
 // Ring is one replica's part in the sharing.

@@ -36,6 +36,7 @@ func (p *Pool) adjust(now time.Time) {
 			p.stop(in)
 		}
 	}
+	p.note(now)
 	p.report(now)
 }
 

@@ -24,6 +24,8 @@ type Observer interface {
 	InstanceChanged(namespace, name string)
 	// Trouble tells of what has gone wrong with a working revision, and is no verdict.
 	Trouble(revision types.NamespacedName, e verdict.Event)
+	// Woke tells of a cold start.
+	Woke(revision Name, took time.Duration)
 }
 
 // Options configure a Fleet.
@@ -202,10 +204,10 @@ func (f *Fleet) reserveWaiting(p *Pool, bytes int64) error {
 	f.waiting.Add(1)
 	f.waitingBytes.Add(bytes)
 	for {
-		over, own := LimitError{"max-waiting", int64(limits.Waiting)}, int64(1)
+		over, own := LimitError{MaxWaiting, int64(limits.Waiting)}, int64(1)
 		size := (*Pool).Waiting
 		if f.waiting.Load() <= over.Limit {
-			over, own = LimitError{"max-waiting-bytes", limits.WaitingBytes}, bytes
+			over, own = LimitError{MaxWaitingBytes, limits.WaitingBytes}, bytes
 			size = func(q *Pool) int64 { return q.waitingBytes.Load() }
 			if f.waitingBytes.Load() <= over.Limit {
 				return nil

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/rouse-dev/rouse/internal/probe"
+	"github.com/rouse-dev/rouse/internal/record"
 	"github.com/rouse-dev/rouse/internal/runtime"
 	"github.com/rouse-dev/rouse/internal/upstream"
 	"github.com/rouse-dev/rouse/internal/verdict"
@@ -58,6 +59,7 @@ type instance struct {
 	recoverBy  time.Time // until when it is waited for, if it is unready
 	readySince time.Time // zero if it never was
 	lastUsed   time.Time
+	start      record.ColdStart
 }
 
 func (p *Pool) enter(in *instance, s state) {
@@ -90,6 +92,7 @@ func (p *Pool) add(name string, now time.Time) (context.Context, *instance) {
 
 func (p *Pool) start(now time.Time) {
 	ctx, in := p.add(runtime.NewInstanceName(p.key.Name), now)
+	in.start = p.beginColdStart(now)
 	go p.launch(ctx, in, p.spec, p.decision.Reason.String())
 }
 
@@ -116,7 +119,10 @@ func (p *Pool) launch(ctx context.Context, in *instance, spec *Spec, why string)
 		})
 		return
 	}
-	p.change(func(time.Time) { in.running = running })
+	p.change(func(now time.Time) {
+		in.running = running
+		in.start.Pass("making the instance", now)
+	})
 	p.fleet.observer.InstanceChanged(p.key.Namespace, in.name)
 	p.run(ctx, in, spec, why)
 }
@@ -148,6 +154,7 @@ func (p *Pool) run(ctx context.Context, in *instance, spec *Spec, why string) {
 		},
 		Unready: func(recovery time.Duration) { p.becameUnready(in, recovery) },
 		Waiting: func(why string) { p.isHeldUp(in, why) },
+		Passed:  func(phase string) { p.pass(in, phase) },
 	}, probing)
 
 	// An instance that ends by itself keeps its place until its exit is on record, so that back-off applies.
@@ -208,12 +215,16 @@ func (p *Pool) becameReady(in *instance, why string) {
 				p.startTime = average(p.startTime, now.Sub(in.created))
 			}
 			if p.awakeSince.IsZero() {
-				p.awakeSince, p.lastActive, woke = now, now, now.Sub(in.created)
+				if p.awakeSince, p.lastActive = now, now; !in.adopted {
+					woke, p.coldStart = now.Sub(in.created), new(in.start)
+					p.timeline.Woke(now)
+					p.fleet.observer.Woke(p.Name(), in.start.Took())
+				}
 			}
 		}
 		p.enter(in, ready)
 	})
-	if woke > 0 && !in.adopted {
+	if woke > 0 {
 		p.fleet.log.Info("woke", "revision", p.key, "took", woke, "because", why)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/rouse-dev/rouse/internal/record"
 	"github.com/rouse-dev/rouse/internal/runtime"
 	"github.com/rouse-dev/rouse/internal/scale"
 	"github.com/rouse-dev/rouse/internal/verdict"
@@ -52,6 +53,8 @@ type Terms struct {
 	IdlePaths                                  []string
 	// Limited holds if instances have a hard limit on their requests.
 	Limited bool
+	// Service is what its requests are counted under.
+	Service string
 }
 
 // absentTerms serve for a revision that does not exist, whose requests are refused at once.
@@ -100,6 +103,9 @@ type Pool struct {
 	noRoom    string // why the last start was not allowed, if it was not
 	published role
 	reported  verdict.Facts
+
+	timeline  record.Timeline
+	coldStart *record.ColdStart // the last; it never changes
 }
 
 // attempt is the record on which a verdict rests.

@@ -22,6 +22,13 @@ var (
 	ErrBusy = errors.New("no instance is free")
 )
 
+// The settings that a LimitError names.
+const (
+	MaxWaitingPerRevision = "max-waiting-per-revision"
+	MaxWaiting            = "max-waiting"
+	MaxWaitingBytes       = "max-waiting-bytes"
+)
+
 // LimitError is a refusal to queue a request.
 type LimitError struct {
 	Setting string
@@ -90,6 +97,7 @@ func (p *Pool) take(now time.Time) (Lease, error) {
 		return Lease{}, ErrBusy
 	}
 	p.tickSoon(now)
+	p.timeline.Request(now, p.demand()+1)
 	return p.bind(in, now), nil
 }
 
@@ -143,7 +151,7 @@ func (p *Pool) Wait(ctx context.Context, r Request) (Lease, error) {
 func (p *Pool) enqueue(w *waiter, first bool, now time.Time) {
 	lease, err := p.take(now)
 	if limit := p.fleet.limits.Load().WaitingPerRevision; errors.Is(err, ErrBusy) && p.queue.Len() >= limit {
-		err = LimitError{"max-waiting-per-revision", int64(limit)}
+		err = LimitError{MaxWaitingPerRevision, int64(limit)}
 	}
 	if !errors.Is(err, ErrBusy) {
 		p.grant(w, lease, err)
@@ -217,6 +225,7 @@ func (p *Pool) dispatch(now time.Time) {
 		p.lastBound = now
 		p.tickSoon(now)
 		p.grant(p.queue.Front().Value.(*waiter), p.bind(in, now), nil)
+		p.timeline.Request(now, p.demand())
 	}
 }
 

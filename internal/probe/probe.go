@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -43,8 +44,25 @@ type Watch struct {
 	Unready func(recovery time.Duration)
 	// Waiting is called with what the instance is waiting for, once that has lasted a while.
 	Waiting func(why string)
+	// Passed, if not nil, is told of the end of each phase of a start, once.
+	Passed func(phase string)
 
 	health runtime.Health // of a supervised instance
+	passed []string
+}
+
+// The phases of a start.
+const (
+	phasePlatform = "finding a node, pulling images and starting containers"
+	phaseProgram  = "the program's start"
+	phaseProbe    = "its %s probe"
+)
+
+func (w *Watch) pass(phase string) {
+	if w.Passed != nil && !slices.Contains(w.passed, phase) {
+		w.passed = append(w.passed, phase)
+		w.Passed(phase)
+	}
 }
 
 var tcpProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{}}}
@@ -135,7 +153,9 @@ func (w *Watch) await(ctx context.Context, name string, p *corev1.Probe, since t
 		}
 		var err error
 		if !listening {
-			err = w.check(ctx, tcpProbe)
+			if err = w.check(ctx, tcpProbe); err == nil {
+				w.pass(phaseProgram)
+			}
 			listening = err == nil && (p.TCPSocket == nil || p.TCPSocket.Port.IntVal != 0 && w.isolated())
 		}
 		if listening {
@@ -144,6 +164,11 @@ func (w *Watch) await(ctx context.Context, name string, p *corev1.Probe, since t
 		waited := time.Since(since)
 		if err == nil {
 			if passes++; passes >= p.SuccessThreshold {
+				if !slices.Contains(w.passed, phaseProgram) {
+					w.pass(phaseProgram) // only the probe could tell when that ended
+				} else if listening || passes > 1 {
+					w.pass(fmt.Sprintf(phaseProbe, name))
+				}
 				return nil
 			}
 			pause = max(seconds(p.PeriodSeconds), 50*time.Millisecond)

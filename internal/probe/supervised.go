@@ -92,6 +92,7 @@ func (s *supervision) follow(ctx context.Context) error {
 			s.Unready(recoveryTime)
 		}
 	default:
+		s.pass(phasePlatform)
 		if err := s.await(ctx, "readiness", s.probe, s.since, s.Patience); err != nil {
 			return err
 		}

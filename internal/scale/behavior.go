@@ -43,6 +43,11 @@ func newBehavior(given *autoscalingv2.HorizontalPodAutoscalerBehavior) *behavior
 	return b
 }
 
+// DownWindow is how long a count is remembered against a fall.
+func DownWindow(given *autoscalingv2.HorizontalPodAutoscalerBehavior) time.Duration {
+	return newBehavior(given).down.window
+}
+
 func (d *direction) take(rules *autoscalingv2.HPAScalingRules) {
 	if rules == nil {
 		return
@@ -111,6 +116,9 @@ func (c *Count) follow(b *behavior, p proposal, current int, now time.Time) {
 	for _, was := range pace.earlier {
 		if ends := was.at.Add(d.window); now.Before(ends) && sign*was.n < sign*p.count {
 			restrain(sign*was.n, "the stabilization window of "+name+", "+d.window.String()+", has not passed")
+			if c.Desired != p.count && sign*was.n <= sign*c.Desired {
+				c.Until = ends
+			}
 			c.reviewAt(ends, now)
 		}
 	}

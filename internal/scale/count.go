@@ -21,9 +21,10 @@ type Scaled struct {
 
 	Readings []Reading
 	Replicas int
-	// Proof is the fewest replicas that a rollout needs now. AwakeUntil keeps the target from rest after one.
-	Proof      int
-	AwakeUntil time.Time
+	// Proof is the fewest replicas that a rollout needs now, and a failed one until ProofUntil.
+	// AwakeUntil keeps the target from rest after one.
+	Proof                  int
+	ProofUntil, AwakeUntil time.Time
 }
 
 // History is what one Count hands to the next. It must be passed on only if the count was then set.
@@ -36,6 +37,8 @@ type History struct {
 type Count struct {
 	Desired int
 	Why     string
+	// Until is when the timer that holds the count runs out, if one does.
+	Until time.Time
 	// Cooling holds while the target runs only because it was active not long ago.
 	Active, Cooling, FellBack bool
 	// Failure is the formula's.
@@ -85,7 +88,7 @@ func Replicas(s *Scaled, h History, now time.Time) Count {
 
 	_, most := s.Spec.Bounds()
 	if c.Desired < s.Proof {
-		c.Desired, c.Why, from = s.Proof, "a rollout needs them", s.Proof
+		c.Desired, c.Why, c.Until, from = s.Proof, "a rollout needs them", s.ProofUntil, s.Proof
 	}
 	switch {
 	case s.Options.PausedIn && c.Desired < s.Replicas:
@@ -176,7 +179,7 @@ func (c *Count) decide(s *Scaled, b *behavior, d demand, now time.Time) (from in
 			c.History.pace, c.Desired, c.Why = pace{}, rest, "no trigger is active"
 			return rest
 		case !cooled:
-			c.Cooling = true
+			c.Cooling, c.Until = true, restsAt
 			c.reviewAt(restsAt, now)
 		}
 	}

@@ -48,7 +48,9 @@ func TestCountsOverTime(t *testing.T) {
 		want     int
 	}
 	at := func(second, want int, readings ...Reading) look { return look{second, readings, want} }
-	behavior := func(rules string) string { return "advanced: {horizontalPodAutoscalerConfig: {behavior: {" + rules + "}}}" }
+	behavior := func(rules string) string {
+		return "advanced: {horizontalPodAutoscalerConfig: {behavior: {" + rules + "}}}"
+	}
 	formula := func(text string) string {
 		return `triggers: [{type: cron, name: a}, {type: cron, name: b}], advanced: {scalingModifiers: {target: "10", formula: "` + text + `"}}`
 	}

@@ -59,8 +59,10 @@ type Decision struct {
 	// Floor is the part of Desired that does not depend on load.
 	Floor int
 	// Next is when the decision may change with no event. It is zero if it never will.
-	Next   time.Time
-	Memory Memory
+	Next time.Time
+	// SleepsAt is the soonest that the count is 0 if no request comes. It is zero unless time alone leads there.
+	SleepsAt time.Time
+	Memory   Memory
 }
 
 func (d *Decision) atLeast(count int, reason Reason) {
@@ -80,12 +82,12 @@ func Decide(p Policy, s State, m Memory, now time.Time) Decision {
 		d.atLeast(p.Initial(), Reason{Rule: InitialScale})
 	}
 	d.Floor = p.capped(d.Desired)
-	d.atLeast(hold{s.Expected, s.ExpectedUntil}.at(now), Reason{Rule: Rollout})
+	d.atLeast(hold{s.Expected, s.ExpectedUntil}.at(now), Reason{Rule: Rollout, Until: s.ExpectedUntil})
 	d.window(p, s, now)
 	d.queue(p, s, now)
 	d.keep(p, s, now)
 	if capped := p.capped(d.Desired); capped < d.Desired {
-		d.Desired, d.Reason = capped, Reason{Rule: MaxScale}
+		d.Desired, d.Reason = capped, Reason{Rule: MaxScale, Load: float64(d.Desired)}
 	}
 
 	if d.Desired < s.Ready {
@@ -110,13 +112,13 @@ func (d *Decision) window(p Policy, s State, now time.Time) {
 		d.atLeast(p.ActivationScale, Reason{Rule: ActivationScale})
 	}
 	most := ceil(ready * p.MaxUpRate)
-	count, reason := min(stable, most), Reason{Window, p.measure(s.Stable), each}
+	count, reason := min(stable, most), Reason{Rule: Window, Load: p.measure(s.Stable), PerInstance: each}
 	if float64(surge)/ready*100 >= p.PanicThresholdPercent {
 		m.panic = hold{m.panic.at(now), now.Add(p.Window)}
 	}
 	if now.Before(m.panic.until) {
 		if m.panic.count = max(m.panic.count, count, min(surge, most)); m.panic.count > count {
-			count, reason = m.panic.count, Reason{Panic, p.measure(s.Panic), each}
+			count, reason = m.panic.count, Reason{Rule: Panic, Load: p.measure(s.Panic), PerInstance: each, Until: m.panic.until}
 		}
 	}
 	d.atLeast(count, reason)
@@ -129,7 +131,7 @@ func (d *Decision) window(p Policy, s State, now time.Time) {
 		m.delayed = m.delayed[1:]
 	}
 	for _, h := range m.delayed {
-		d.atLeast(h.count, Reason{Rule: DownDelay})
+		d.atLeast(h.count, Reason{Rule: DownDelay, Until: h.until})
 		d.reviewAt(h.until, now)
 	}
 }
@@ -138,8 +140,8 @@ func (d *Decision) window(p Policy, s State, now time.Time) {
 func (d *Decision) keep(p Policy, s State, now time.Time) {
 	coming := s.Ready + len(s.Starting)
 	d.atLeast(min(coming, divideUp(s.Serving, p.slots())), Reason{Rule: InFlight})
-	d.atLeast(min(s.Ready, d.Memory.burst.at(now)), Reason{Rule: RecentBurst})
-	d.atLeast(min(coming+s.Unready, hold{s.Inherited, s.InheritedUntil}.at(now)), Reason{Rule: Inherited})
+	d.atLeast(min(s.Ready, d.Memory.burst.at(now)), Reason{Rule: RecentBurst, Until: d.Memory.burst.until})
+	d.atLeast(min(coming+s.Unready, hold{s.Inherited, s.InheritedUntil}.at(now)), Reason{Rule: Inherited, Until: s.InheritedUntil})
 
 	// A lone start runs to its end even if its client has left, or a slow program might never start.
 	idleFrom := s.LastActive.Add(p.Window + p.Retention)
@@ -149,10 +151,13 @@ func (d *Decision) keep(p Policy, s State, now time.Time) {
 	if d.Desired > d.Floor {
 		d.reviewAt(idleFrom, now)
 	}
+	if d.Desired > 0 && d.Floor == 0 && s.Serving+s.Waiting == 0 && s.Ready > 0 {
+		d.SleepsAt = slices.MaxFunc([]time.Time{idleFrom, d.Reason.Until}, time.Time.Compare)
+	}
 
 	fewest := int(float64(s.Ready) / p.MaxDownRate)
 	if now.Before(d.Memory.nextDownStep) {
 		fewest = s.Ready
 	}
-	d.atLeast(fewest, Reason{Rule: DownRate})
+	d.atLeast(fewest, Reason{Rule: DownRate, Until: d.Memory.nextDownStep})
 }

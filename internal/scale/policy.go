@@ -18,7 +18,10 @@ type Policy struct {
 }
 
 // PerInstance is the load, in the metric's unit, that one instance should carry.
-func (p Policy) PerInstance() float64 {
+func (p Policy) PerInstance() float64 { return max(0.01, p.FullLoad()*p.UtilizationPercent/100) }
+
+// FullLoad is the effective target.
+func (p Policy) FullLoad() float64 {
 	total, limit := p.Target, float64(p.Concurrency)
 	switch {
 	case p.Metric == serving.MetricRPS:
@@ -30,7 +33,7 @@ func (p Policy) PerInstance() float64 {
 	case total == 0:
 		total = p.DefaultConcurrencyTarget
 	}
-	return max(0.01, total*p.UtilizationPercent/100)
+	return total
 }
 
 // PanicWindow is the short window, over which a surge shows first.

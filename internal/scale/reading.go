@@ -34,9 +34,11 @@ type Reading struct {
 	// At is zero until it has been read.
 	At time.Time
 	Sample
-	// Failure is empty if the last reading worked. Failures counts those in a row.
-	Failure  string
-	Failures int
+	// ChangesAt is when the value will change by itself, if the source can tell.
+	ChangesAt time.Time
+	// Failure is empty if the last reading worked. Failures counts those in a row, and Errors all.
+	Failure          string
+	Failures, Errors int
 	// Replicas and Ready are the target's at the time, since a value says nothing of replicas that came later.
 	Replicas, Ready int
 }

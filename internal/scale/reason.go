@@ -1,6 +1,9 @@
 package scale
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+)
 
 // Rule names what set a count.
 type Rule string
@@ -31,6 +34,8 @@ type Reason struct {
 	Rule Rule
 	// Load and PerInstance are the arithmetic, for the rules that have some.
 	Load, PerInstance float64
+	// Until is when the rule lets go, for those that are timers.
+	Until time.Time
 }
 
 var sentences = map[Rule]string{
@@ -47,7 +52,6 @@ var sentences = map[Rule]string{
 	Triggers:        "a ScaledObject, or the use of cpu or memory, asks for them",
 	Fixed:           "the Deployment's replicas say so",
 	MinScale:        "min-scale, or enable-scale-to-zero, keeps them",
-	MaxScale:        "max-scale allows no more",
 }
 
 func (r Reason) String() string {
@@ -56,6 +60,8 @@ func (r Reason) String() string {
 		return fmt.Sprintf("the mean load over the window is %.3g, at %.3g an instance", r.Load, r.PerInstance)
 	case Panic:
 		return fmt.Sprintf("load surged within the window, and is now %.3g, at %.3g an instance", r.Load, r.PerInstance)
+	case MaxScale:
+		return fmt.Sprintf("%.0f are called for, and max-scale allows no more", r.Load)
 	case Queue:
 		if r.Load == 1 {
 			return "a request is waiting"

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"runtime/debug"
 	"sync/atomic"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	managerconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
@@ -31,6 +31,7 @@ import (
 	"github.com/rouse-dev/rouse/internal/gateway"
 	"github.com/rouse-dev/rouse/internal/pool"
 	"github.com/rouse-dev/rouse/internal/runtime"
+	"github.com/rouse-dev/rouse/internal/telemetry"
 	"github.com/rouse-dev/rouse/internal/verdict"
 )
 
@@ -46,6 +47,7 @@ type control struct {
 	manager *controller.Manager
 	fleet   *pool.Fleet
 	edge    *edge.Edge
+	metrics *telemetry.Metrics
 
 	settings       *settings.Controller
 	configurations configuration.Controller
@@ -64,17 +66,20 @@ type control struct {
 }
 
 // newControl is followed by setFleet, and then by the registering of controllers.
-func newControl(config *rest.Config, caching cache.Options, onCluster bool, log *slog.Logger) (*control, error) {
+func (s *Server) newControl(config *rest.Config, caching cache.Options, onCluster bool) (*control, error) {
 	caching.DefaultTransform = cache.TransformStripManagedFields()
-	m, err := manager.New(config, manager.Options{Scheme: controller.NewScheme(), Metrics: metricsserver.Options{BindAddress: "0"}, Cache: caching})
+	m, err := manager.New(config, manager.Options{
+		Scheme: controller.NewScheme(), Metrics: metricsserver.Options{BindAddress: "0"}, Cache: caching,
+		Controller: managerconfig.Controller{SkipNameValidation: new(true)}, // a restore starts them again
+	})
 	if err != nil {
 		return nil, err
 	}
 	live, err := client.New(config, client.Options{Scheme: m.GetScheme(), Mapper: m.GetRESTMapper(), HTTPClient: m.GetHTTPClient()})
-	shell := &controller.Shell{Cache: m.GetCache(), Live: live, Log: log, Now: time.Now}
+	shell := &controller.Shell{Cache: m.GetCache(), Live: live, Log: s.options.Log, Now: time.Now}
 	return &control{
 		manager:  &controller.Manager{Manager: m, Shell: shell, Restored: make(chan struct{})},
-		settings: settings.New(onCluster), tidy: time.AfterFunc(tidyAfter, debug.FreeOSMemory),
+		settings: settings.New(onCluster), metrics: s.telemetry.Metrics, tidy: time.AfterFunc(tidyAfter, debug.FreeOSMemory),
 	}, err
 }
 
@@ -91,7 +96,7 @@ func (c *control) setFleet(o pool.Options) {
 	c.fleet = pool.NewFleet(o)
 	c.edge = &edge.Edge{Table: gateway.NewTable(c.fleet, c.promoted), Certificates: &gateway.Certificates{}, Settings: current}
 	c.configurations.Settings = current
-	c.revisions.Fleet, c.revisions.Settings = c.fleet, current
+	c.revisions.Fleet, c.revisions.Settings, c.revisions.Judged = c.fleet, current, c.metrics.Rollouts("Revision")
 	c.routes.Edge, c.mappings.Edge = c.edge, c.edge
 	c.settings.Changed = func(ctx context.Context, next *serving.Settings) {
 		if c.fleet.SetLimits(next.Limits); c.limitsChanged != nil {
@@ -149,6 +154,13 @@ func (c *control) RevisionChanged(revision types.NamespacedName, urgent bool) {
 func (c *control) Trouble(revision types.NamespacedName, e verdict.Event) {
 	if _, isWorker := runtime.DeploymentOf(revision.Name); !isWorker {
 		c.revisions.Trouble(revision, e)
+	}
+}
+
+// Woke implements pool.Observer. A worker belongs to no Service.
+func (c *control) Woke(revision pool.Name, took time.Duration) {
+	if revision.Service != "" {
+		c.metrics.Woke(revision, took)
 	}
 }
 

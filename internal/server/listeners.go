@@ -13,12 +13,31 @@ type listeners struct {
 }
 
 // listen opens a listener, which is closed when the server stops.
-func (s *Server) listen(flag, address string) (net.Listener, error) {
-	l, err := open(flag, address)
+func (s *Server) listen(flag, address string) (l net.Listener, err error) {
+	if l = s.inherited[flag]; l == nil {
+		l, err = open(flag, address)
+	}
 	if err == nil {
+		s.listening[flag] = l
 		s.onStop(func() { l.Close() })
 	}
 	return l, err
+}
+
+// bequeath returns copies of the listeners, which outlast a stop.
+func (s *Server) bequeath() (map[string]net.Listener, error) {
+	copies := map[string]net.Listener{}
+	for flag, l := range s.listening {
+		file, err := l.(*net.TCPListener).File()
+		if err != nil {
+			return nil, err
+		}
+		copies[flag], err = net.FileListener(file)
+		if file.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return copies, nil
 }
 
 // open's errors name the flag that gave the address.

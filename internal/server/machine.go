@@ -23,9 +23,11 @@ import (
 	"github.com/rouse-dev/rouse/internal/controller/pod"
 	"github.com/rouse-dev/rouse/internal/controller/route"
 	"github.com/rouse-dev/rouse/internal/controller/scaledobject"
+	"github.com/rouse-dev/rouse/internal/controller/token"
 	"github.com/rouse-dev/rouse/internal/datadir"
 	"github.com/rouse-dev/rouse/internal/logstore"
 	"github.com/rouse-dev/rouse/internal/pool"
+	"github.com/rouse-dev/rouse/internal/record"
 	"github.com/rouse-dev/rouse/internal/runtime"
 	"github.com/rouse-dev/rouse/internal/runtime/docker"
 	"github.com/rouse-dev/rouse/internal/runtime/process"
@@ -47,12 +49,32 @@ type Machine struct {
 	*Server
 	// Kubeconfig is the path of the file that clients connect with, and API the URL in it.
 	Kubeconfig, API string
+
+	options MachineOptions
+	dir     *datadir.Dir // locked until the process ends
 }
 
 // Up starts Rouse on this machine, and returns once it serves all that is stored. ctx bounds only the start.
 func Up(ctx context.Context, o MachineOptions) (*Machine, error) {
-	m := &Machine{Server: newServer(o.Options)}
-	return m, m.started(m.start(ctx, &o))
+	dir, err := datadir.Open(o.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	m := &Machine{Server: newServer(o.Options), options: o, dir: dir}
+	return m, m.started(m.start(ctx))
+}
+
+// Restart stops Rouse and starts it again. It keeps the data folder and the ports, so new connections wait meanwhile.
+func (m *Machine) Restart(ctx context.Context) (err error) {
+	next := newServer(m.options.Options)
+	if next.inherited, err = m.bequeath(); err != nil {
+		return errors.Join(err, m.Stop())
+	}
+	if err := m.Stop(); err != nil {
+		return err
+	}
+	m.Server = next
+	return m.started(m.start(ctx))
 }
 
 // Rest puts an idle revision to sleep now. It returns when that is done, or it is clear that something keeps it awake.
@@ -62,12 +84,8 @@ func (m *Machine) Rest(ctx context.Context, revision types.NamespacedName) {
 	})
 }
 
-func (m *Machine) start(ctx context.Context, o *MachineOptions) error {
-	dir, err := datadir.Open(o.DataDir)
-	if err != nil {
-		return err
-	}
-	m.onStop(dir.Close)
+func (m *Machine) start(ctx context.Context) error {
+	o, dir := &m.options, m.dir
 	l, err := m.listenForRequests()
 	if err != nil {
 		return err
@@ -94,7 +112,7 @@ func (m *Machine) start(ctx context.Context, o *MachineOptions) error {
 			return serving.Findings{{Path: "metadata.name", Message: "cannot be judged while Rouse is starting; try again"}}
 		}
 	}
-	api, err := apiserver.Start(ctx, apiserver.Options{Dir: dir, Listener: apiListener, Logs: logs, Gate: gate})
+	api, err := apiserver.Start(ctx, apiserver.Options{Dir: dir, Listener: apiListener, Logs: logs, Gate: gate, Log: o.Log, Prefix: APIPrefix, Handler: m.apiHandler()})
 	if err != nil {
 		return err
 	}
@@ -111,11 +129,11 @@ func (m *Machine) start(ctx context.Context, o *MachineOptions) error {
 	}
 	close(controlled)
 	m.serveGateway(m.newGateway(), l)
-	return nil
+	return m.show(m.control.scaling.Load().Poller, func(_ context.Context, q record.Query) (record.Answer, error) { return m.control.records(q), nil })
 }
 
 func (m *Machine) assemble(config *rest.Config, o *MachineOptions, dir *datadir.Dir, logs *logstore.Store, l listeners) error {
-	c, err := newControl(config, cache.Options{}, false, o.Log)
+	c, err := m.newControl(config, cache.Options{}, false)
 	for _, kind := range controller.Kinds() {
 		if err == nil {
 			err = index(context.Background(), c.manager, kind.Object)
@@ -151,6 +169,7 @@ func (m *Machine) assemble(config *rest.Config, o *MachineOptions, dir *datadir.
 	c.revisions.Deleted = func(key controller.Key) {
 		logs.Remove(key)
 		containers.Forget(key)
+		c.metrics.Forget(key)
 	}
 	c.limitsChanged = func(next serving.Limits) { logs.SetLimits(next.LogBytesRevision, next.LogBytes) }
 	c.pods = &pod.Controller{Fleet: c.fleet}
@@ -159,7 +178,7 @@ func (m *Machine) assemble(config *rest.Config, o *MachineOptions, dir *datadir.
 	c.scaling.Store(objects)
 	return errors.Join(c.settings.Register(c.manager), c.registerServing(), c.registerScaling(objects, c.manager.Leads),
 		c.deployments.Register(c.manager), c.pods.Register(c.manager),
-		garbage.Register(c.manager), namespace.Register(c.manager, apiserver.NamespaceFinalizer))
+		token.Register(c.manager), garbage.Register(c.manager), namespace.Register(c.manager, apiserver.NamespaceFinalizer))
 }
 
 // runtimes gives each revision to the one that its spec names.

@@ -22,6 +22,7 @@ import (
 	"github.com/rouse-dev/rouse/internal/controller/revision"
 	"github.com/rouse-dev/rouse/internal/controller/scaledobject"
 	"github.com/rouse-dev/rouse/internal/controller/takeover"
+	"github.com/rouse-dev/rouse/internal/controller/token"
 	"github.com/rouse-dev/rouse/internal/controller/usage"
 	"github.com/rouse-dev/rouse/internal/gateway"
 	"github.com/rouse-dev/rouse/internal/peer"
@@ -109,11 +110,11 @@ func (r *replica) start(ctx context.Context) error {
 	r.onStop(func() { r.await(r.draining, func() bool { return g.Tunnels() == 0 }) })
 	r.serveGateway(g, l)
 	r.onStop(func() { r.leave(g) })
-	return nil
+	return r.show(r.poller, r.ring.Records)
 }
 
 func (r *replica) assemble(l listeners) error {
-	c, err := newControl(r.o.Config, clusterCache(r.o.Log), true, r.o.Log)
+	c, err := r.newControl(r.o.Config, clusterCache(r.o.Log), true)
 	if err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
@@ -123,16 +124,16 @@ func (r *replica) assemble(l listeners) error {
 	c.setFleet(pool.Options{Runtime: r.pods, Room: pool.Unbounded, Shared: true})
 	r.ring = peer.New(peer.Options{
 		Name: r.o.PodName, Address: r.o.PeerListen, TLS: r.certificate.Mutual(), Fleet: c.fleet, Table: c.edge.Table, Log: r.o.Log,
-		Gained: func() { m.ReconcileAll(context.Background()) },
+		Gained: func() { m.ReconcileAll(context.Background()) }, OwnRecords: c.records,
 	})
 	// URLs have the ports of the core Service in front.
 	if c.edge.Domain, c.edge.HTTPPort, c.edge.Replicas = r.o.Domain, 80, r.ring; l.tls != nil {
 		c.edge.HTTPSPort = 443
 	}
 	m.Leads = func() bool { return r.ring.Leads() && !r.rivalled.Load() }
-	c.revisions.Runs, c.revisions.Deleted, c.routes.Pools = r.runs, func(controller.Key) {}, r.ring
+	c.revisions.Runs, c.revisions.Deleted, c.routes.Pools = r.runs, c.metrics.Forget, r.ring
 	r.poller = r.newPoller(sources{m.Shell.Live})
-	if err := errors.Join(c.settings.Register(m), r.certificate.Register(m)); err != nil || !r.o.Serving {
+	if err := errors.Join(c.settings.Register(m), r.certificate.Register(m), token.Register(m)); err != nil || !r.o.Serving {
 		return err
 	}
 	byUsage := &usage.Controller{Poller: r.poller, Fleet: c.fleet, Settings: c.settings.Current, Runs: r.runs, Changed: func(key controller.Key) { c.revisions.Trigger.Add(0, key) }}

@@ -34,7 +34,7 @@ func (c *control) registerScaling(objects *scaledobject.Controller, leads func()
 	if err != nil {
 		return err
 	}
-	objects.Targets, objects.Settings = targets, c.settings.Current
+	objects.Targets, objects.Settings, objects.Judged = targets, c.settings.Current, c.metrics.Rollouts("ScaledObject")
 	if objects.Serving {
 		err = c.revisions.FollowScaledObjects(m)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -13,7 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/rouse-dev/rouse/internal/gateway"
+	"github.com/rouse-dev/rouse/internal/telemetry"
 )
 
 // Options are those that rouse up and rouse serve share.
@@ -28,6 +32,7 @@ type Options struct {
 	// DrainTimeout is how long a stop waits for requests to end.
 	DrainTimeout time.Duration
 	Pprof        bool
+	Telemetry    telemetry.Options
 	Log          *slog.Logger
 }
 
@@ -36,18 +41,25 @@ type Server struct {
 	// URLs of the listeners. GatewayTLS may be empty.
 	Gateway, GatewayTLS, Private, Admin string
 
-	options  Options
-	control  *control
-	ready    atomic.Bool
-	obstacle atomic.Pointer[string] // what keeps it from being ready, if that is more than time
-	failed   chan error
-	draining context.Context // set by Stop; ends when requests have had their time
-	cleanups []func() error  // in the order of the steps that they undo
+	options Options
+	control *control
+	// Listeners by their flag: its own, and those of the server before it.
+	listening, inherited map[string]net.Listener
+	telemetry            *telemetry.Telemetry
+	metrics              *prometheus.Registry
+	views                atomic.Pointer[views]
+	ready                atomic.Bool
+	obstacle             atomic.Pointer[string] // what keeps it from being ready, if that is more than time
+	failed               chan error
+	draining             context.Context // set by Stop; ends when requests have had their time
+	cleanups             []func() error  // in the order of the steps that they undo
 }
 
+var routeOnce sync.Once
+
 func newServer(o Options) *Server {
-	routeLibraryLogs(o.Log)
-	return &Server{options: o, failed: make(chan error, 1)}
+	routeOnce.Do(func() { routeLibraryLogs(o.Log) })
+	return &Server{options: o, listening: map[string]net.Listener{}, metrics: prometheus.NewRegistry(), failed: make(chan error, 1)}
 }
 
 // started ends a start, one way or the other.
@@ -104,7 +116,7 @@ func (s *Server) serve(name string, serve func() error) {
 func (s *Server) newGateway() *gateway.Gateway {
 	o := &s.options
 	return &gateway.Gateway{
-		Table: s.control.edge.Table, Certificates: s.control.edge.Certificates, Log: o.Log,
+		Table: s.control.edge.Table, Certificates: s.control.edge.Certificates, Log: o.Log, Observer: s.telemetry,
 		TrustedProxies: o.TrustedProxies, MaxHeaderBytes: o.MaxHeaderBytes, HeaderTimeout: o.HeaderTimeout,
 	}
 }

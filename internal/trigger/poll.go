@@ -34,10 +34,28 @@ type Poller struct {
 	Lifetime context.Context
 
 	connections connections
+	running     sync.Map // of *Set
+}
+
+// Subject tells one owner from any other.
+type Subject struct {
+	Kind string
+	types.NamespacedName
+}
+
+// Readings returns the latest of every trigger that is being read.
+func (p *Poller) Readings() map[Subject][]scale.Reading {
+	all := map[Subject][]scale.Reading{}
+	for key := range p.running.Range {
+		s := key.(*Set)
+		all[Subject{s.owner.Kind, s.owner.NamespacedName}] = s.Readings()
+	}
+	return all
 }
 
 // Owner is the object whose triggers they are.
 type Owner struct {
+	Kind string
 	types.NamespacedName
 	Triggers []v1alpha1.Trigger
 	Interval time.Duration
@@ -101,6 +119,7 @@ func (p *Poller) Start(owner Owner, target Target) *Set {
 		s.nudge = append(s.nudge, make(chan struct{}, 1))
 		s.readings[i].Failures = int(owner.Health[s.readings[i].Metric].NumberOfFailures)
 	}
+	p.running.Store(s, nil)
 	for i := range owner.Triggers {
 		go (&poll{Set: s, index: i, spec: &owner.Triggers[i]}).run(ctx, lead)
 	}
@@ -108,7 +127,10 @@ func (p *Poller) Start(owner Owner, target Target) *Set {
 }
 
 // Stop does not wait.
-func (s *Set) Stop() { s.stop() }
+func (s *Set) Stop() {
+	s.running.Delete(s)
+	s.stop()
+}
 
 // Readings returns the latest of each trigger.
 func (s *Set) Readings() []scale.Reading {
@@ -175,16 +197,21 @@ func (p *poll) run(ctx context.Context, lead time.Duration) {
 		if ctx.Err() != nil {
 			return
 		}
+		var changesAt time.Time
+		if failure == "" && p.params.changesAt != nil {
+			if changesAt = p.params.changesAt(); changesAt.Before(due) {
+				due = changesAt
+			}
+		}
 		p.record(func(r *scale.Reading) {
 			if r.Failures++; failure == "" {
 				r.Failures = 0
+			} else {
+				r.Errors++
 			}
 			r.At, r.Sample, r.Failure, r.Replicas, r.Ready = time.Now(), sample, failure, p.target.Replicas, p.target.Ready
-			r.Active = r.Active || pushed
+			r.Active, r.ChangesAt = r.Active || pushed, changesAt
 		})
-		if failure == "" && p.params.changesAt != nil && p.params.changesAt().Before(due) {
-			due = p.params.changesAt()
-		}
 		timer.Reset(min(time.Until(due), scale.Cycle))
 	}
 }

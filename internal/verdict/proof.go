@@ -49,13 +49,17 @@ type Proof struct {
 	mostReady, leastOld int
 	completed           bool
 	seenExits           int
-	// crashes has only the exits that were seen to happen.
+	// crashes dates each exit to when it was first seen.
 	crashes Evidence
 }
 
 func (p Proof) see(t *Trial, now time.Time) Proof {
 	if p.progressed.IsZero() {
 		p.progressed, p.leastOld, p.seenExits = now, t.Old, t.Exits
+		// While none is ready, earlier exits count as of now. The kubelet may put the next three off for minutes.
+		if len(t.Ready) == 0 {
+			p.seenExits -= min(t.Exits, exitsToFail-1)
+		}
 	}
 	if len(t.Ready) > p.mostReady || t.Old < p.leastOld {
 		p.progressed, p.mostReady, p.leastOld = now, max(p.mostReady, len(t.Ready)), min(p.leastOld, t.Old)

@@ -17,6 +17,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
+  # For the dashboard.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   - apiGroups: [metrics.k8s.io]
     resources: [pods]
     verbs: [list]

@@ -26,7 +26,9 @@ type Controller struct {
 	// Runs says whether a revision is this replica's.
 	Runs func(context.Context, controller.Key) bool
 	// Usage, if not nil, returns the floor that cpu or memory sets.
-	Usage   func(controller.Key) int
+	Usage func(controller.Key) int
+	// Judged, if not nil, is told of each verdict on a revision that had never been ready.
+	Judged  func(works bool)
 	Trigger controller.Trigger
 
 	scaled   atomic.Bool // ScaledObjects are served
@@ -113,8 +115,12 @@ func (c *Controller) Reconcile(ctx context.Context, p *controller.Pass, key cont
 	patience := verdict.Patience{ProgressDeadline: options.ProgressDeadline, CrashWindow: settings.Limits.CrashWindow}
 	status, again := verdict.Revision(r, intent, facts, patience, p.Now())
 	verdict.Pin(&status, r, c.Fleet.Images(key))
+	was, is, unproven := r.Status.Condition(v1.Ready), status.Condition(v1.Ready), !verdict.WasEverReady(r)
 	if err := controller.SetStatus(ctx, p, r, &r.Status, &r.Status.Status, status); err != nil {
 		return 0, err
+	}
+	if unproven && is.Status != was.Status && (is.IsTrue() || is.IsFalse()) && c.Judged != nil {
+		c.Judged(is.IsTrue())
 	}
 	if e, pending := c.troubles.Load(key); pending {
 		if err := p.Tell(ctx, r, e.(verdict.Event)); err != nil {

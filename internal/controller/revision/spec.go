@@ -59,6 +59,7 @@ func poolSpec(r *v1.Revision, intent verdict.Intent, options serving.RevisionOpt
 			H2C:                  len(ports) > 0 && ports[0].Name == "h2c",
 			IdlePaths:            options.IdlePaths,
 			Limited:              concurrency > 0,
+			Service:              cmp.Or(r.Labels[serving.ServiceLabel], r.Labels[serving.ConfigurationLabel]),
 		},
 		ProgressDeadline: options.ProgressDeadline,
 		Attempt:          intent.Attempt, Proving: intent.Proving, Halted: intent.Halted, Incoming: intent.Incoming, Served: intent.Served,

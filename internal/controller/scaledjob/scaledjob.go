@@ -144,7 +144,7 @@ func (c *Controller) begin(ctx context.Context, p *controller.Pass, raw *unstruc
 	if !paused {
 		own := sj.Spec.DeepCopy()
 		l.triggers = c.Poller.Start(trigger.Owner{
-			NamespacedName: key, Triggers: own.Triggers, Interval: own.Interval(), Container: own.EnvSourceContainerName,
+			Kind: "ScaledJob", NamespacedName: key, Triggers: own.Triggers, Interval: own.Interval(), Container: own.EnvSourceContainerName,
 			Pod:     func(context.Context) (*corev1.PodSpec, error) { return &own.JobTargetRef.Template.Spec, nil },
 			Changed: func() { c.trigger.Add(0, key) },
 		}, trigger.Target{})

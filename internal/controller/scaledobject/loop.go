@@ -62,6 +62,8 @@ type loop struct {
 
 	// The versions that writes have replaced. Until the cache has moved on from one, it is known to be stale.
 	staleTarget, staleSelf string
+
+	memo memo
 }
 
 func newLoop(so *v1alpha1.ScaledObject, now time.Time) *loop {
@@ -192,6 +194,7 @@ func (c *Controller) scale(ctx context.Context, p *controller.Pass, l *loop, so 
 		l.untold = append(l.untold, verdict.Event{Reason: "Scaled", Message: fmt.Sprintf("From %d to %d replicas, because %s.", t.Replicas, count.Desired, count.Why)})
 	}
 	l.history = count.History
+	l.memo.note(scaled, &count, isService, p.Now())
 	verdict.ScaledObject(l.status, so.Generation, scaled, &count)
 	if t.template == nil && !isService {
 		again = so.Spec.Interval() // nothing watches this kind
@@ -223,7 +226,7 @@ func (c *Controller) read(l *loop, so *v1alpha1.ScaledObject, t *target, paused 
 	case l.triggers == nil:
 		own := so.DeepCopy()
 		l.triggers = c.Poller.Start(trigger.Owner{
-			NamespacedName: key, Triggers: own.Spec.Triggers, Interval: own.Spec.Interval(), Health: l.status.Health,
+			Kind: "ScaledObject", NamespacedName: key, Triggers: own.Spec.Triggers, Interval: own.Spec.Interval(), Health: l.status.Health,
 			Pod: func(ctx context.Context) (*corev1.PodSpec, error) { return c.pod(ctx, own) }, Container: own.Spec.ScaleTargetRef.EnvSourceContainerName,
 			Changed: func() { c.trigger.Add(0, key) },
 		}, t.Target)

@@ -47,7 +47,7 @@ func (c *Controller) prove(ctx context.Context, p *controller.Pass, l *loop, so 
 	}
 	needs, until := verdict.NeedsWitness(status, o, now)
 	if needs && !l.watch.idle {
-		scaled.Proof = t.proofReplicas(&so.Spec, o)
+		scaled.Proof, scaled.ProofUntil = t.proofReplicas(&so.Spec, o), until
 	}
 	if status.Rollout.FinishedAt == nil {
 		until = l.watch.due
@@ -108,6 +108,7 @@ func (c *Controller) look(ctx context.Context, p *controller.Pass, l *loop, t *t
 		verdict.SetCondition(&status.TriggerStatus, result)
 		return nil
 	}
+	c.Judged(result.IsTrue())
 	if verdict.FinishRollout(status, result, now); result.IsTrue() && o.RolloutHold == keda.Unset {
 		l.history.LastActive = now
 	}

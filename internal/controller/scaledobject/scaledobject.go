@@ -34,6 +34,8 @@ type Controller struct {
 	Trial func(context.Context, client.Object) (*verdict.Trial, error)
 	// Runs says whether a ScaledObject is this replica's.
 	Runs func(context.Context, controller.Key) bool
+	// Judged is told the result of each rollout.
+	Judged func(works bool)
 	// Serving holds unless that half is switched off.
 	OnCluster, Serving bool
 

@@ -81,7 +81,7 @@ func (c *Controller) reconcile(ctx context.Context, p *controller.Pass, key cont
 	}
 	target := trigger.Target{Replicas: facts.Desired, Ready: facts.Ready, Selector: labels.SelectorFromSet(labels.Set{serving.RevisionUIDLabel: string(r.UID)})}
 	if l == nil {
-		owner := trigger.Owner{NamespacedName: key, Triggers: asTriggers(usage), Interval: scale.Cycle, Changed: func() { c.trigger.Add(0, key) }}
+		owner := trigger.Owner{Kind: "Revision", NamespacedName: key, Triggers: asTriggers(usage), Interval: scale.Cycle, Changed: func() { c.trigger.Add(0, key) }}
 		l = &loop{uid: r.UID, usage: usage, gauge: c.Poller.Start(owner, target)}
 		c.loops.Store(key, l)
 	}

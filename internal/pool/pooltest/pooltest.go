@@ -69,6 +69,9 @@ func (Deaf) InstanceChanged(string, string) {}
 // Trouble implements pool.Observer.
 func (Deaf) Trouble(types.NamespacedName, verdict.Event) {}
 
+// Woke implements pool.Observer.
+func (Deaf) Woke(pool.Name, time.Duration) {}
+
 // Start implements runtime.Runtime.
 func (r *Runtime) Start(_ context.Context, t *runtime.Template, name string, _ func(string)) (runtime.Instance, error) {
 	in := &Instance{Template: t, Fate: r.Decide(t), name: name, done: make(chan struct{}), history: History{Started: time.Now()}}

@@ -1,0 +1,7 @@
+//go:build !cgo
+
+package datadir
+
+import _ "modernc.org/sqlite" // as kine chooses
+
+const sqliteDriver = "sqlite"
