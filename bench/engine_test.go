@@ -22,7 +22,7 @@ func BenchmarkEngineWake(b *testing.B) {
 	var byHand, byRouse []time.Duration
 	for _, name := range names {
 		settle()
-		address, began := freeAddress(b), time.Now()
+		address, began := h.FreeAddress(b), time.Now()
 		id := docker("run", "--detach", "--publish", address+":8080", "--env", "PORT=8080", s.Images.App)
 		h.Eventually(b, "it answers", func() bool { return h.Send(b.Context(), http.MethodGet, "http://"+address, "").OK() })
 		byHand = append(byHand, time.Since(began))

@@ -3,12 +3,9 @@
 package bench
 
 import (
-	"fmt"
 	"net"
-	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,13 +34,6 @@ func report(b *testing.B, figures map[string]float64) {
 // settle lets the writes that follow a change end, so that they are not measured as part of the next.
 func settle() { time.Sleep(200 * time.Millisecond) }
 
-func freeAddress(b *testing.B) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	h.Must(b, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
-
 // start runs a server, and returns as soon as it takes connections.
 func start(b *testing.B, cmd *exec.Cmd, address string) (stop func()) {
 	h.Must(b, cmd.Start())
@@ -69,9 +59,5 @@ func startApp(b *testing.B, address string) (stop func()) {
 
 // residentMB counts in millions of bytes.
 func residentMB(b *testing.B, pid int) float64 {
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
-	h.Must(b, err)
-	pages, err := strconv.Atoi(strings.Fields(string(statm))[1])
-	h.Must(b, err)
-	return float64(pages*os.Getpagesize()) / 1e6
+	return float64(h.Kilobytes(b, pid, "VmRSS")) * 1024 / 1e6
 }

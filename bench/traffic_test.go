@@ -62,7 +62,7 @@ func BenchmarkWarm(b *testing.B) {
 	s.Apply(h.Service("app", "min-scale=1", "max-scale=1")).Expect(0)
 	h.Eventually(b, "the Pod shows", func() bool { return len(s.Pods("app")) == 1 })
 	app := fmt.Sprint("127.0.0.1:", s.Pods("app")[0].Spec.Containers[0].Ports[0].ContainerPort)
-	dir, proxy := b.TempDir(), freeAddress(b)
+	dir, proxy := b.TempDir(), h.FreeAddress(b)
 	config := filepath.Join(dir, "nginx.conf")
 	h.Must(b, os.WriteFile(config, fmt.Appendf(nil, nginxConfig, dir, proxy, app), 0o600))
 	defer start(b, exec.Command("nginx", "-e", "stderr", "-c", config), proxy)()

@@ -41,7 +41,7 @@ func BenchmarkWake(b *testing.B) {
 	}
 	for _, name := range asleep(s, rounds, 0) {
 		settle()
-		address, began := freeAddress(b), time.Now()
+		address, began := h.FreeAddress(b), time.Now()
 		stop := startApp(b, address)
 		byHand = append(byHand, timed(began, h.Send(b.Context(), http.MethodGet, "http://"+address, "")))
 		stop()
@@ -70,7 +70,7 @@ func BenchmarkBurst(b *testing.B) {
 	for _, name := range asleep(s, 7, 1, "target=1", "target-utilization-percentage=100") {
 		addresses, stops := make([]string, requests), make([]func(), requests)
 		for i := range addresses {
-			addresses[i] = freeAddress(b)
+			addresses[i] = h.FreeAddress(b)
 		}
 		settle()
 		slowestStart = append(slowestStart, together(func(i int) { stops[i] = startApp(b, addresses[i]) }))

@@ -134,7 +134,6 @@ func Up(t testing.TB, flags ...string) *Server {
 
 func newServer(t testing.TB, flags []string) *Server {
 	s := &Server{T: t, Dir: filepath.Join(t.TempDir(), "data"), Namespace: "default", flags: flags}
-	s.kubeconfig = filepath.Join(s.Dir, "kubeconfig")
 	t.Cleanup(func() {
 		if s.Images != nil {
 			s.Signal(syscall.SIGTERM) // containers would outlast a kill
@@ -158,7 +157,7 @@ var banner = regexp.MustCompile(`gateway +(\S+) ?(\S*)\n +private +(\S+)\n +API 
 // Start starts the server again, once it has ended.
 func (s *Server) Start() {
 	s.T.Helper()
-	s.Output, s.ended = &Output{}, make(chan struct{})
+	s.Output, s.ended, s.kubeconfig = &Output{}, make(chan struct{}), filepath.Join(s.Dir, "kubeconfig")
 	s.cmd = exec.Command(Rouse, slices.Concat([]string{"up", "--data-dir", s.Dir}, FreePorts, s.flags)...)
 	// No test may find the engine, or the logins, of whoever runs it.
 	s.cmd.Env = slices.Concat(os.Environ(), []string{"SERVER_ONLY=credential", "DOCKER_HOST=unix://" + s.Dir + "/no-engine", "HOME=" + filepath.Dir(s.Dir), "DOCKER_CONFIG="}, s.Env)

@@ -26,6 +26,7 @@ func TestARolloutIsJudgedByWhatWasSeen(t *testing.T) {
 		"old instances are left":     {{0, Trial{Ready: []string{"a"}, Old: 1}, Deploying}, {30, Trial{Ready: []string{"a"}, Old: 1}, Deploying}},
 		"quick crashes":              {{0, crashed(0), Deploying}, {1, crashed(1), Deploying}, {3, crashed(5), Deploying}, {11, crashed(6), "ExitCode3"}},
 		"crashes that nobody saw":    {{0, crashed(9), Deploying}, {30, crashed(9), Deploying}},
+		"a late first look":          {{0, crashed(4), Deploying}, {12, crashed(5), "ExitCode3"}},
 		"a missing image":            {{0, Trial{Evidence: Evidence{Certain: "ContainerMissing"}}, "ContainerMissing"}},
 		"the deadline":               {{0, Trial{Old: 2}, Deploying}, {30, Trial{Old: 1}, Deploying}, {89, Trial{Old: 1}, Deploying}, {90, Trial{Old: 1}, ProgressDeadlineExceeded}},
 	} {

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,10 @@ func TestTheHelloExampleRuns(t *testing.T) {
 
 func TestTheManifestsInExamplesAndDocsPassLint(t *testing.T) {
 	t.Parallel()
-	files := []string{"../../examples/hello", "../../examples/files", "../../examples/worker"}
+	files, err := filepath.Glob("../../examples/*")
+	h.Must(t, err)
+	files = slices.DeleteFunc(files, func(path string) bool { return filepath.Base(path) == "chart" }) // TestClientHelm installs that
+	examples := len(files)
 	forCluster := []string{"lint", "--cluster", "../../examples/image"}
 	pages, err := filepath.Glob("../../docs/*.md")
 	h.Must(t, err)
@@ -40,7 +44,7 @@ func TestTheManifestsInExamplesAndDocsPassLint(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "the docs have manifests", len(files) > 2, true)
+	equal(t, "the docs have manifests", len(files) > examples, true)
 	lacks(t, h.Run(t, h.Command(t, h.Rouse, append([]string{"lint"}, files...)...)).Expect(0, "passed over 0").Text, "warning")
 	lacks(t, h.Run(t, h.Command(t, h.Rouse, forCluster...)).Expect(0).Text, "warning")
 }

@@ -246,6 +246,8 @@ func TestWithDefaultsOneInstanceServesABurst(t *testing.T) {
 	j.await(t, "request", 7)
 	release.open(t)
 	equal(t, "instances", pids(answers()), 1)
+	contains(t, why(s, "hello"), "The peak was 7 requests at once", "against a target of 70", "containerConcurrency is 0 by default", "target is 100 by default",
+		"set spec.template.spec.containerConcurrency to 1", "window 6s stable-window of config-autoscaler")
 }
 
 func TestIdleInstancesGiveWaySoThatNoServiceStarves(t *testing.T) {

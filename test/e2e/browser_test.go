@@ -1,0 +1,101 @@
+//go:build clients
+
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	h "github.com/rouse-dev/rouse/internal/harness"
+	"github.com/rouse-dev/rouse/internal/harness/brokers"
+)
+
+// browser is Chromium, driven by WebDriver's protocol.
+type browser struct {
+	t   *testing.T
+	url string
+}
+
+func newBrowser(t *testing.T) *browser {
+	address := h.FreeAddress(t)
+	driver := exec.Command(brokers.Program(t, "chromedriver"), "--port="+address[strings.LastIndexByte(address, ':')+1:])
+	driver.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	h.Must(t, driver.Start())
+	b := &browser{t, "http://" + address}
+	t.Cleanup(func() {
+		_ = syscall.Kill(-driver.Process.Pid, syscall.SIGKILL)
+		_ = driver.Wait() // it is killed
+	})
+	h.Eventually(t, "the driver answers", func() bool { return h.Send(t.Context(), http.MethodGet, b.url+"/status", "").OK() })
+	flags := `"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",
+		"--hide-scrollbars", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"`
+	if os.Geteuid() == 0 {
+		flags += `, "--no-sandbox"`
+	}
+	session := command[struct{ SessionID string }](b, "/session", `{"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"binary": %q, "args": [%s]}}}}`, brokers.Program(t, "chromium"), flags)
+	b.url += "/session/" + session.SessionID
+	t.Cleanup(func() { h.Send(context.Background(), http.MethodDelete, b.url, "") })
+	return b
+}
+
+func command[T any](b *browser, path, body string, args ...any) T {
+	b.t.Helper()
+	request, err := http.NewRequestWithContext(b.t.Context(), http.MethodPost, b.url+path, bytes.NewReader(fmt.Appendf(nil, body, args...)))
+	h.Must(b.t, err)
+	var reply struct{ Value T }
+	if answer := h.Do(h.HTTP, request); !answer.OK() || json.Unmarshal([]byte(answer.Body), &reply) != nil {
+		b.t.Fatalf("%s: %.500v", path, answer)
+	}
+	return reply.Value
+}
+
+func (b *browser) open(url string) { command[struct{}](b, "/url", `{"url": %q}`, url) }
+
+// evaluate returns an expression's value as text.
+func (b *browser) evaluate(expression string) string {
+	b.t.Helper()
+	return command[string](b, "/execute/sync", `{"script": %q, "args": []}`, "return String("+expression+")")
+}
+
+func (b *browser) count(selector string) string {
+	return b.evaluate(fmt.Sprintf("document.querySelectorAll(%q).length", selector))
+}
+
+func (b *browser) awaitText(texts ...string) {
+	b.t.Helper()
+	for _, text := range texts {
+		h.Eventually(b.t, "the page says "+text, func() bool { return strings.Contains(b.evaluate("document.body.innerText"), text) })
+	}
+}
+
+// act is "click", or "value" with the keys to type.
+func (b *browser) act(selector, action, keys string) {
+	for _, id := range command[map[string]string](b, "/element", `{"using": "css selector", "value": %q}`, selector) {
+		command[struct{}](b, "/element/"+id+"/"+action, `{"text": %q}`, keys)
+	}
+}
+
+func (b *browser) window(width, height int, scheme string) {
+	const devtools = "/goog/cdp/execute"
+	command[struct{}](b, devtools, `{"cmd": "Emulation.setDeviceMetricsOverride", "params": {"width": %d, "height": %d, "deviceScaleFactor": 1, "mobile": false}}`, width, height)
+	command[struct{}](b, devtools, `{"cmd": "Emulation.setEmulatedMedia", "params": {"features": [{"name": "prefers-color-scheme", "value": %q}]}}`, scheme)
+}
+
+// look fails if the page is wider than the window. It keeps a picture if $ROUSE_TEST_SCREENSHOTS names a folder.
+func (b *browser) look(name string) {
+	b.t.Helper()
+	equal(b.t, name+" fits", b.evaluate("document.documentElement.scrollWidth <= innerWidth"), "true")
+	if folder := os.Getenv("ROUSE_TEST_SCREENSHOTS"); folder != "" {
+		picture := command[struct{ Data []byte }](b, "/goog/cdp/execute", `{"cmd": "Page.captureScreenshot", "params": {}}`)
+		h.Must(b.t, os.WriteFile(filepath.Join(folder, name+".png"), picture.Data, 0o644))
+	}
+}

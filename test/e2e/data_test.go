@@ -1,0 +1,179 @@
+package e2e
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	h "github.com/rouse-dev/rouse/internal/harness"
+)
+
+func stop(s *h.Server) {
+	s.Signal(syscall.SIGTERM)
+	s.Wait()
+}
+
+func TestABackupIsMadeAndRestoredWhileItServes(t *testing.T) {
+	s, file := up(t), filepath.Join(t.TempDir(), "a backup?")
+	secret := &corev1.Secret{ObjectMeta: named("keys"), StringData: map[string]string{"key": "old"}}
+	s.Apply(secret, h.Service("hello", "VERSION=one"), h.Service("dropped")).Expect(0)
+	uid, pid := s.Service("hello").UID, s.PID()
+	// A connection for each request, since any stop closes those that are idle.
+	ended, failures := make(chan struct{}), make(chan h.Answer, 1)
+	go func() {
+		defer close(failures)
+		for client := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}); len(failures) == 0; {
+			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.Gateway, nil)
+			request.Host = s.Host("hello")
+			if answer := h.Do(client, request); !answer.OK() {
+				failures <- answer
+			}
+			select {
+			case <-ended:
+				return
+			case <-time.After(5 * time.Millisecond):
+			}
+		}
+	}()
+	s.Rouse("backup", file, "--data-dir", s.Dir).Expect(0)
+	info, err := os.Stat(file)
+	h.Must(t, err)
+	equal(t, "its mode", info.Mode().Perm(), 0o600)
+	s.Apply(h.Service("hello", "VERSION=two"), h.Service("later")).Expect(0)
+	s.Rouse("delete", "dropped").Expect(0)
+
+	for path, want := range map[string]string{filepath.Join(s.Dir, "format"): "cannot read the backup", filepath.Join(s.Dir, "state.db"): "not made by rouse backup", file + "x": "no such file"} {
+		s.Rouse("restore", path, "--data-dir", s.Dir).Expect(1, "nothing was restored", want)
+	}
+	s.Rouse("backup", filepath.Join(s.Dir, "state.db"), "--data-dir", s.Dir).Expect(1, "somewhere else")
+	s.Rouse("restore", file, "--data-dir", s.Dir).Expect(0, "Rouse serves the backup")
+	equal(t, "the version, the Service and the process", fmt.Sprint(s.Get("hello", "/").Version, s.Service("hello").UID, s.PID()), fmt.Sprint("one", uid, pid))
+	s.Get("dropped", "/")
+	equal(t, "the later Service", s.Try("later", "/").Status, http.StatusNotFound)
+	s.Apply(h.Service("hello", "VERSION=three")).Expect(0)
+	close(ended)
+	if answer, failed := <-failures; failed {
+		t.Fatal("a request failed: ", answer)
+	}
+
+	stop(s)
+	s.Dir = filepath.Join(t.TempDir(), "elsewhere")
+	s.Rouse("restore", file, "--data-dir", s.Dir).Expect(0, "The next rouse up")
+	s.Start()
+	equal(t, "the version elsewhere", s.Get("hello", "/").Version, "one")
+	h.Must(t, s.Client.Get(t.Context(), s.Key("keys"), secret))
+	equal(t, "the Secret", string(secret.Data["key"]), "old")
+}
+
+func TestADamagedOrNewerDataFolderIsRefusedAndLeftAsItIs(t *testing.T) {
+	s, backup := up(t), filepath.Join(t.TempDir(), "backup")
+	s.Apply(h.Service("hello")).Expect(0)
+	stop(s)
+	s.Rouse("backup", backup, "--data-dir", s.Dir).Expect(0)
+	whole, err := os.ReadFile(backup)
+	h.Must(t, err)
+	holed := bytes.Clone(whole)
+	copy(holed[len(holed)/2:], bytes.Repeat([]byte{0xa5}, 16<<10))
+	start := func(dir string) h.Result {
+		return h.Run(t, h.Command(t, h.Rouse, append([]string{"up", "--data-dir", dir}, h.FreePorts...)...))
+	}
+	for _, damaged := range [][]byte{holed, whole[:len(whole)/2]} {
+		s.Dir = t.TempDir()
+		path := writeFile(t, filepath.Join(s.Dir, "state.db"), string(damaged))
+		start(s.Dir).Expect(1, "it is left as it was", "rouse restore")
+		s.Rouse("restore", path, "--data-dir", t.TempDir()).Expect(1, "cannot read the backup")
+		s.Rouse("restore", backup, "--data-dir", s.Dir).Expect(0)
+		s.Start()
+		s.Get("hello", "/")
+		stop(s)
+		kept, err := os.ReadFile(path + ".replaced")
+		h.Must(t, err)
+		equal(t, "the damaged file is as it was", bytes.Equal(kept, damaged), true)
+	}
+	newer := filepath.Dir(writeFile(t, filepath.Join(t.TempDir(), "format"), "2\n"))
+	start(newer).Expect(1, "needs a newer Rouse")
+	s.Rouse("restore", backup, "--data-dir", newer).Expect(1, "needs a newer Rouse")
+	entries, _ := os.ReadDir(newer)
+	equal(t, "entries of the newer folder", len(entries), 1)
+}
+
+// The fixture must never be made again: it stands for what users have stored. testdata/format-1/README says what is in it.
+func TestADataFolderOfFormatOneOpens(t *testing.T) {
+	s := up(t)
+	stop(s)
+	s.Dir = t.TempDir()
+	h.Must(t, os.CopyFS(s.Dir, os.DirFS("testdata/format-1")))
+	packed, err := os.ReadFile(filepath.Join(s.Dir, "state.db.gz"))
+	h.Must(t, err)
+	reader, err := gzip.NewReader(bytes.NewReader(packed))
+	h.Must(t, err)
+	database, err := io.ReadAll(reader)
+	h.Must(t, err)
+	writeFile(t, filepath.Join(s.Dir, "state.db"), string(database))
+	s.Env = []string{"PATH=" + filepath.Dir(h.App) + ":" + os.Getenv("PATH")}
+	s.Start()
+
+	equal(t, "the pinned version and the tagged", s.Get("www.example.com", "/").Version+s.Get("next-shop", "/").Version, "onetwo")
+	contains(t, strings.Join(s.Get("shop", "/?env").Env, " "), "KEY=sesame")
+	s.Rouse("wait", "shop").Expect(0)
+	s.Rouse("wait", "broken").Expect(2, "ContainerMissing")
+	s.Rouse("wait", "so", "worker").Expect(0)
+	s.AwaitCount("worker", 1)
+	s.Rouse("logs", "shop-00001").Expect(0, "starting one\nstarting one\n")
+	contains(t, why(s, "shop"), "window 30s stable-window of config-autoscaler")
+	equal(t, "the newest revision", s.Service("shop").Status.LatestCreatedRevisionName, "shop-00002")
+}
+
+func TestAFullDiskRefusesChangesAndTrafficGoesOn(t *testing.T) {
+	s, disk := up(t), t.TempDir()
+	if output, err := exec.Command("mount", "-t", "tmpfs", "-o", "size=24m", "none", disk).CombinedOutput(); err != nil {
+		t.Skipf("it needs the right to mount a small disk: %s", output)
+	}
+	defer func() {
+		stop(s)
+		h.Run(t, exec.Command("umount", "--lazy", disk)).Expect(0)
+	}()
+	stop(s)
+	s.Dir = filepath.Join(disk, "data")
+	s.Start()
+	s.Apply(h.Service("warm", "min-scale=1"), h.Service("cold", "window=6s")).Expect(0)
+	s.AwaitZero("cold")
+	filler := filepath.Join(disk, "filler")
+	equal(t, "the disk has filled", errors.Is(os.WriteFile(filler, make([]byte, 32<<20), 0o600), syscall.ENOSPC), true)
+
+	load, stored := s.Load(2, 5*time.Millisecond, "warm", ""), 0
+	note := func() *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: named(fmt.Sprint("note-", stored)), Data: map[string]string{"text": strings.Repeat("x", 200<<10)}}
+	}
+	// The database's files may have room of their own for a few more.
+	for s.Client.Create(t.Context(), note()) == nil {
+		stored++
+	}
+	s.Apply(note()).Expect(1, "the disk of Rouse's data folder is full")
+	s.Get("cold", "/")
+	s.Rouse("get").Expect(0, "warm")
+	noneFailed(t, load)
+
+	h.Must(t, os.Remove(filler))
+	s.Apply(note(), h.Service("warm", "VERSION=two")).Expect(0)
+	contains(t, s.Output.String(), "the disk of the data folder is full", "can be written to again")
+	s.Signal(syscall.SIGKILL)
+	s.Wait()
+	s.Start()
+	equal(t, "the version", s.Get("warm", "/").Version, "two")
+	var notes corev1.ConfigMapList
+	h.Must(t, s.Client.List(t.Context(), &notes))
+	equal(t, "notes", len(notes.Items), stored+1)
+}
