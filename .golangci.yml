@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [brokers, clients, cluster, engine]
+  build-tags: [netgo, osusergo, brokers, clients, cluster, engine, size]
   timeout: 30m
 linters:
   default: standard

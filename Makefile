@@ -1,6 +1,9 @@
 # Programs that test/install-tools puts beside Go.
 export ROUSE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rouse/tools
 export PATH := $(ROUSE_TOOLS)/bin:$(PATH):/usr/sbin
+# With these, the builds with and without cgo, the linter and the packages share nearly all that they compile.
+COMMON_TAGS := netgo,osusergo
+export GOFLAGS += -trimpath -tags=$(COMMON_TAGS)
 # Built once, for every test of a run.
 export ROUSE_BINARY := $(CURDIR)/bin/rouse
 STATIC_BINARY := $(CURDIR)/bin/rouse-static
@@ -8,9 +11,11 @@ METRICS_SERVER := $(ROUSE_TOOLS)/bin/metrics-server
 # Runs a command with a cluster: the one that ROUSE_TEST_KUBECONFIG names, or else one made for it.
 ON_CLUSTER := ROUSE_BINARY=$(STATIC_BINARY) CGO_ENABLED=0 $(if $(ROUSE_TEST_KUBECONFIG),,test/cluster run)
 
+FAULTS := go test -count=1 -timeout 24h -run UnderFaults ./test/faults
+
 CONCURRENT := express gateway logstore pool probe runtime/process
 
-.PHONY: build build-static test test-all test-clients test-brokers test-race test-portable test-engine test-cluster conformance bench bench-engine bench-cluster lint tools generate check-generated
+.PHONY: build build-static test test-all test-clients test-brokers test-race test-portable test-size test-engine test-cluster soak soak-process soak-engine soak-cluster fuzz vulnerabilities conformance bench bench-engine bench-cluster lint tools generate check-generated
 
 build:
 	go build -o $(ROUSE_BINARY) ./cmd/rouse
@@ -22,36 +27,66 @@ build-static:
 test: build
 	go test -count=1 -timeout 20m ./...
 
-test-all: test test-clients test-brokers test-race test-portable test-engine test-cluster
+test-all: test test-clients test-brokers test-race test-portable test-size test-engine test-cluster
 
-# Real kubectl, Helm, curl and h2load, and Knative's and KEDA's own Go clients.
+# Real kubectl, Helm, curl, h2load, Chromium and Prometheus, and Knative's and KEDA's own Go clients.
 test-clients: build tools
-	go test -count=1 -tags clients -run '^TestClient' ./test/e2e
+	go test -count=1 -tags $(COMMON_TAGS),clients -run '^TestClient' ./test/e2e
 	go -C test/witness test -count=1 ./...
 
 # Each trigger against its real source, on loopback.
 test-brokers: tools
-	go test -count=1 -tags brokers -run '^TestBroker' ./internal/trigger
+	go test -count=1 -tags $(COMMON_TAGS),brokers -run '^TestBroker' ./internal/trigger
 
 test-race:
 	go test -race -short $(addprefix ./internal/,$(CONCURRENT))
 
 # With no cgo SQLite has another driver, so storage is tested again.
 test-portable: build-static
-	ROUSE_BINARY=$(STATIC_BINARY) go test -count=1 -run 'Demo|SurvivesAKill|CannotWork|CoreKinds' ./test/e2e
+	ROUSE_BINARY=$(STATIC_BINARY) go test -count=1 -run 'Demo|SurvivesAKill|CannotWork|CoreKinds|Backup|Damaged|FormatOne|FullDisk' ./test/e2e
 	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/rouse
+
+test-size: build
+	go test -count=1 -timeout 20m -tags $(COMMON_TAGS),size -run '^TestSize' ./test/e2e
 
 # Nothing can be downloaded on the engine's or the cluster's network, so that is done first.
 test-engine: build tools
 	go mod download
-	test/engine run go test -count=1 -timeout 40m -tags engine -run '^Test(Anywhere|Engine)' -skip 'ManyServices|RolloutsUnderLoad' ./test/e2e
+	test/engine run go test -count=1 -timeout 40m -tags $(COMMON_TAGS),engine -run '^Test(Anywhere|Engine)' -skip 'ManyServices|RolloutsUnderLoad' ./test/e2e
+	test/engine run $(FAULTS)
 
 $(METRICS_SERVER): tools/metrics-server/go.sum | tools
 	CGO_ENABLED=0 go -C tools/metrics-server build -ldflags=-s -o $@ sigs.k8s.io/metrics-server/cmd/metrics-server
 
 test-cluster: build-static tools $(METRICS_SERVER)
 	go mod download
-	$(ON_CLUSTER) go test -count=1 -timeout 40m -tags cluster -run '^Test(Anywhere|Cluster|ClientRollouts)' ./test/e2e
+	$(ON_CLUSTER) go test -count=1 -timeout 40m -tags $(COMMON_TAGS),cluster -run '^Test(Anywhere|Cluster|ClientRollouts)' ./test/e2e
+	$(ON_CLUSTER) $(FAULTS)
+
+SOAK ?= 30m
+SEED ?= $(shell date +%s)
+SOAKING = $(FAULTS) -v -length $(SOAK) -seed $(SEED)
+
+soak: soak-process soak-engine soak-cluster
+
+soak-process: build
+	$(SOAKING)
+
+soak-engine: build tools
+	go mod download
+	test/engine run $(SOAKING)
+
+soak-cluster: build-static tools
+	go mod download
+	$(ON_CLUSTER) $(SOAKING)
+
+FUZZ ?= 1m
+
+fuzz:
+	go test -run '^$$' -fuzztime $(FUZZ) -fuzz FuzzParse ./internal/manifest
+	go test -run '^$$' -fuzztime $(FUZZ) -fuzz FuzzAnnotations ./internal/admission
+	go test -run '^$$' -fuzztime $(FUZZ) -fuzz FuzzReview ./internal/admission
+	go test -run '^$$' -fuzztime $(FUZZ) -fuzz FuzzMetadata ./internal/trigger
 
 KNATIVE := knative.dev/serving/test
 IMAGES := autoscale failing hellovolume helloworld multicontainer/servingcontainer multicontainer/sidecarcontainer \
@@ -60,23 +95,23 @@ IMAGES := autoscale failing hellovolume helloworld multicontainer/servingcontain
 conformance: build-static tools
 	go mod download
 	CGO_ENABLED=0 go -C test/witness build -ldflags=-s -o $(CURDIR)/bin/conformance/images/ $(addprefix $(KNATIVE)/test_images/,$(IMAGES))
-	CGO_ENABLED=0 go -C test/witness test -c -vet=off -tags e2e -o $(CURDIR)/bin/conformance/ $(addprefix $(KNATIVE)/conformance/,api/v1 api/v1beta1 runtime)
-	$(ON_CLUSTER) go test -count=1 -timeout 60m -tags cluster -v ./test/conformance
+	CGO_ENABLED=0 go -C test/witness test -c -vet=off -tags $(COMMON_TAGS),e2e -o $(CURDIR)/bin/conformance/ $(addprefix $(KNATIVE)/conformance/,api/v1 api/v1beta1 runtime)
+	$(ON_CLUSTER) go test -count=1 -timeout 60m -tags $(COMMON_TAGS),cluster -v ./test/conformance
 
 # Needs Linux, nginx and wrk, and a machine that is doing nothing else.
 bench: build
-	go test -run '^$$' -bench . -benchtime 1x -timeout 30m ./bench
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
 
 bench-engine: build tools
 	go mod download
-	test/engine run go test -tags engine -run '^$$' -bench '^BenchmarkEngine' -benchtime 1x -timeout 30m ./bench
+	test/engine run go test -tags $(COMMON_TAGS),engine -run '^$$' -bench '^BenchmarkEngine' -benchtime 1x -timeout 30m ./bench
 
 bench-cluster: build-static tools
 	go mod download
-	$(ON_CLUSTER) go test -tags cluster -run '^$$' -bench '^BenchmarkCluster' -benchtime 1x -timeout 30m ./bench
+	$(ON_CLUSTER) go test -tags $(COMMON_TAGS),cluster -run '^$$' -bench '^BenchmarkCluster' -benchtime 1x -timeout 30m ./bench
 
 lint: tools
-	go vet -tags brokers,clients,cluster,engine ./...
+	go vet -tags $(COMMON_TAGS),brokers,clients,cluster,engine,size ./...
 	go -C test/witness vet ./...
 	golangci-lint run
 	cd test/witness && golangci-lint run

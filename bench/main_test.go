@@ -34,10 +34,13 @@ func report(b *testing.B, figures map[string]float64) {
 // settle lets the writes that follow a change end, so that they are not measured as part of the next.
 func settle() { time.Sleep(200 * time.Millisecond) }
 
+// eagerly is the pause between two tries at the port of a program that starts alone.
+const eagerly = 200 * time.Microsecond
+
 // start runs a server, and returns as soon as it takes connections.
-func start(b *testing.B, cmd *exec.Cmd, address string) (stop func()) {
+func start(b *testing.B, cmd *exec.Cmd, address string, pause time.Duration) (stop func()) {
 	h.Must(b, cmd.Start())
-	for deadline := time.Now().Add(h.Patience); ; time.Sleep(200 * time.Microsecond) {
+	for deadline := time.Now().Add(h.Patience); ; time.Sleep(pause) {
 		if conn, err := net.Dial("tcp", address); err == nil {
 			conn.Close()
 			break
@@ -51,10 +54,10 @@ func start(b *testing.B, cmd *exec.Cmd, address string) (stop func()) {
 	}
 }
 
-func startApp(b *testing.B, address string) (stop func()) {
+func startApp(b *testing.B, address string, pause time.Duration) (stop func()) {
 	cmd := exec.Command(h.App)
 	cmd.Env = []string{"PORT=" + address[strings.LastIndexByte(address, ':')+1:]}
-	return start(b, cmd, address)
+	return start(b, cmd, address, pause)
 }
 
 // residentMB counts in millions of bytes.

@@ -65,7 +65,7 @@ func BenchmarkWarm(b *testing.B) {
 	dir, proxy := b.TempDir(), h.FreeAddress(b)
 	config := filepath.Join(dir, "nginx.conf")
 	h.Must(b, os.WriteFile(config, fmt.Appendf(nil, nginxConfig, dir, proxy, app), 0o600))
-	defer start(b, exec.Command("nginx", "-e", "stderr", "-c", config), proxy)()
+	defer start(b, exec.Command("nginx", "-e", "stderr", "-c", config), proxy, eagerly)()
 
 	paths := []struct{ name, url string }{{"direct", "http://" + app}, {"nginx", "http://" + proxy}, {"rouse", s.Gateway}}
 	rates, latencies := map[string][]float64{}, map[string][]float64{}

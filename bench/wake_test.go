@@ -42,7 +42,7 @@ func BenchmarkWake(b *testing.B) {
 	for _, name := range asleep(s, rounds, 0) {
 		settle()
 		address, began := h.FreeAddress(b), time.Now()
-		stop := startApp(b, address)
+		stop := startApp(b, address, eagerly)
 		byHand = append(byHand, timed(began, h.Send(b.Context(), http.MethodGet, "http://"+address, "")))
 		stop()
 		settle()
@@ -73,7 +73,7 @@ func BenchmarkBurst(b *testing.B) {
 			addresses[i] = h.FreeAddress(b)
 		}
 		settle()
-		slowestStart = append(slowestStart, together(func(i int) { stops[i] = startApp(b, addresses[i]) }))
+		slowestStart = append(slowestStart, together(func(i int) { stops[i] = startApp(b, addresses[i], eagerly) }))
 		for _, stop := range stops {
 			stop()
 		}

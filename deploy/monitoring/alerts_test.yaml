@@ -1,7 +1,8 @@
 # For promtool test rules. Each alert fires for the sick Service, and not for the sound one.
 rule_files: [alerts.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - {series: 'rouse_failed{kind="Service", namespace="n", name="sick"}', values: 1x20}
       - {series: 'rouse_failed{kind="Service", namespace="n", name="sound"}', values: 0x20}
       - {series: 'rouse_requests_total{namespace="n", service="sick", code="2xx"}', values: 0+90x20}

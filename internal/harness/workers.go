@@ -2,18 +2,21 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"strings"
 	"sync/atomic"
 
+	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/rouse-dev/rouse/api/keda"
 	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 )
 
@@ -127,4 +130,21 @@ func (s *Server) Serve(handler http.HandlerFunc) string {
 // Trigger asks for as many replicas as the gauge's value.
 func (g *Gauge) Trigger() v1alpha1.Trigger {
 	return Trigger("metrics-api", "url="+g.URL, "valueLocation=value", "targetValue=1")
+}
+
+// Workers stores n Deployments at zero, each with a ScaledObject that has the default interval and proves no rollouts.
+// It returns once the last has a status.
+func (s *Server) Workers(prefix string, n int, trigger v1alpha1.Trigger) {
+	s.T.Helper()
+	var all errgroup.Group
+	all.SetLimit(4)
+	for i := range n {
+		d, so := Worker(fmt.Sprint(prefix, "-", i)), Scaler(fmt.Sprint(prefix, "-", i), trigger)
+		d.Spec.Replicas, so.Spec.PollingInterval, so.Annotations[keda.ProveAnnotation] = new(int32(0)), nil, "false"
+		all.Go(func() error {
+			return errors.Join(s.Client.Create(s.T.Context(), so), s.Client.Create(s.T.Context(), d))
+		})
+	}
+	Must(s.T, all.Wait())
+	Eventually(s.T, "the last has a count", func() bool { return s.ScaledObject(fmt.Sprint(prefix, "-", n-1)).Status.DesiredReplicas != nil })
 }

@@ -157,3 +157,20 @@ func TestRelativePathsStartAtTheManifest(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{clean, cleanJSON, utf16(unicode.BigEndian, unicode.UseBOM), "kind: List\napiVersion: v1\nitems: [&a {kind: A, apiVersion: v1}, {<<: *a}]"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		documents, _ := Parse("f", "/dir", text)
+		for _, d := range documents {
+			d.ResolvePaths()
+			d.Position("spec.a[0].b")
+			// What is read must be fit to send, and to copy.
+			if _, err := d.DeepCopy().MarshalJSON(); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}

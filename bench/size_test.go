@@ -1,0 +1,181 @@
+package bench
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/rouse-dev/rouse/api/serving/v1"
+	"github.com/rouse-dev/rouse/internal/controller/token"
+	h "github.com/rouse-dev/rouse/internal/harness"
+)
+
+func sized(i int) string { return fmt.Sprint("app-", i) }
+
+// awaitReady is quicker to see a verdict than a command that must first start.
+func awaitReady(s *h.Server, service *v1.Service) error {
+	changes, err := s.Client.Watch(s.T.Context(), &v1.ServiceList{}, client.InNamespace(s.Namespace), client.MatchingFields{"metadata.name": service.Name},
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: service.ResourceVersion}})
+	if err != nil {
+		return err
+	}
+	defer changes.Stop()
+	for event := range changes.ResultChan() {
+		if next, ok := event.Object.(*v1.Service); ok && next.Status.Condition(v1.Ready).IsTrue() {
+			return nil
+		}
+	}
+	return fmt.Errorf("the watch of %s has ended", service.Name)
+}
+
+func deploy(s *h.Server, name string) error {
+	service := h.Service(name, "window=6s")
+	if err := s.Client.Create(s.T.Context(), service); err != nil {
+		return err
+	}
+	return awaitReady(s, service)
+}
+
+func awaitAllAsleep(s *h.Server) {
+	h.Eventually(s.T, "all are asleep", func() bool {
+		time.Sleep(time.Second)
+		var pods corev1.PodList
+		h.Must(s.T, s.Client.List(s.T.Context(), &pods))
+		return len(pods.Items) == 0
+	})
+	time.Sleep(2 * time.Second)
+}
+
+func timed(do func()) time.Duration {
+	settle()
+	began := time.Now()
+	do()
+	return time.Since(began)
+}
+
+// BenchmarkSize is S1 and S2: it grows one server to 2,000 idle Services, and fails if any step slows down by more than twice.
+func BenchmarkSize(b *testing.B) {
+	s, figures, have := h.Up(b, "--listen="+h.FreeAddress(b)), map[string]float64{}, 0
+	for _, size := range []int{10, 200, 2000} {
+		var all errgroup.Group
+		all.SetLimit(4)
+		for ; have < size; have++ {
+			name := sized(have)
+			all.Go(func() error { return deploy(s, name) })
+		}
+		h.Must(b, all.Wait())
+		awaitAllAsleep(s)
+		took := map[string][]time.Duration{}
+		for i := range 10 {
+			took["wake"] = append(took["wake"], timed(func() { s.Get(sized(i), "/") }))
+		}
+		for range 15 {
+			took["deploy"] = append(took["deploy"], timed(func() { h.Must(b, deploy(s, "extra")) }))
+			took["delete"] = append(took["delete"], timed(func() {
+				h.Must(b, s.Client.Delete(b.Context(), h.Service("extra")))
+				h.Eventually(b, "its revision is gone", func() bool { return s.Revision("extra-00001").UID == "" })
+			}))
+		}
+		for step, samples := range took {
+			figure := ms(median(samples))
+			if figures[fmt.Sprint("ms-", step, "-", size)] = figure; figure > 2*figures["ms-"+step+"-10"] {
+				b.Errorf("with %d, a %s takes %.1f ms", size, step, figure)
+			}
+		}
+	}
+	awaitAllAsleep(s)
+	time.Sleep(10 * time.Second)
+	figures["%-of-a-core"], figures["MB"] = percentOfACore(b, s.PID(), 30*time.Second), residentMB(b, s.PID())
+	figures["ms-dashboard-list"], figures["ms-metrics"] = ms(timedAdmin(s, "/api/objects")), ms(timedAdmin(s, "/metrics"))
+	figures["s-restart"] = restartChangesNothing(s).Seconds()
+	b.Log(figures) // a failure would hide them
+	report(b, figures)
+}
+
+func timedAdmin(s *h.Server, path string) time.Duration {
+	key, err := token.Read(s.T.Context(), s.Client)
+	h.Must(s.T, err)
+	request, err := http.NewRequestWithContext(s.T.Context(), http.MethodGet, s.Admin+path, nil)
+	h.Must(s.T, err)
+	request.Header.Set("Authorization", "Bearer "+key)
+	return timed(func() {
+		if answer := h.Do(h.HTTP, request); !answer.OK() {
+			s.T.Fatal(answer)
+		}
+	})
+}
+
+// restartChangesNothing returns the time from the launch to the first answer. Some Services are under load meanwhile.
+func restartChangesNothing(s *h.Server) time.Duration {
+	versions := func() map[string]string {
+		var services v1.ServiceList
+		h.Must(s.T, s.Client.List(s.T.Context(), &services))
+		all := map[string]string{}
+		for _, service := range services.Items {
+			all[service.Name] = service.ResourceVersion
+		}
+		return all
+	}
+	before := versions()
+	for i := range 5 {
+		defer s.Load(1, 20*time.Millisecond, sized(i), "").Stop()
+	}
+	time.Sleep(time.Second)
+	s.Signal(syscall.SIGTERM)
+	s.Wait()
+	took := timed(func() {
+		s.Start()
+		s.Get(sized(1999), "/")
+	})
+	if time.Sleep(15 * time.Second); !maps.Equal(before, versions()) {
+		s.T.Error("the restart changed a Service")
+	}
+	return took
+}
+
+// BenchmarkCrowd wakes 200 Services at once, beside starting the program 200 times by hand and asking each.
+func BenchmarkCrowd(b *testing.B) {
+	const n = 200
+	together := func(each func(i int) h.Answer) time.Duration {
+		defer h.HTTP.CloseIdleConnections()
+		return timed(func() {
+			var all sync.WaitGroup
+			for i := range n {
+				all.Go(func() {
+					if answer := each(i); !answer.OK() {
+						b.Error(answer)
+					}
+				})
+			}
+			all.Wait()
+		})
+	}
+	s := h.Up(b)
+	for i := range n {
+		h.Must(b, deploy(s, sized(i)))
+	}
+	var byHand, byRouse []time.Duration
+	for round := range 5 {
+		awaitAllAsleep(s)
+		stops := make([]func(), n)
+		byHand = append(byHand, together(func(i int) h.Answer {
+			address := fmt.Sprint("127.0.0.1:", 18000+round*n+i)
+			stops[i] = startApp(b, address, 10*time.Millisecond)
+			return h.Send(b.Context(), http.MethodGet, "http://"+address, "")
+		}))
+		for _, stop := range stops {
+			stop()
+		}
+		byRouse = append(byRouse, together(func(i int) h.Answer { return s.Try(sized(i), "/") }))
+	}
+	report(b, map[string]float64{"ms-by-hand": ms(median(byHand)), "ms-by-rouse": ms(median(byRouse)), "x-by-hand": ms(median(byRouse)) / ms(median(byHand))})
+}
