@@ -14,11 +14,14 @@ import (
 	"github.com/rouse-dev/rouse/internal/scale"
 )
 
+func instancesOf(r *v1.Revision) string { return ofInstances + " of " + r.Name }
+
 // count says why a revision has the instances that it has.
 func (s *Service) count(e *Explanation, r *v1.Revision, now time.Time) {
+	title := instancesOf(r)
 	live, known := s.Live[r.Name]
 	if !known {
-		e.say(ofInstances, "By its status, %s has %s and should have %d.", r.Name, counted(Instances(r), "instance"), ptr.Deref(r.Status.DesiredReplicas, 0))
+		e.say(title, "By its status, it has %s and should have %d.", counted(Instances(r), "instance"), ptr.Deref(r.Status.DesiredReplicas, 0))
 		return
 	}
 	because := live.Reason.String()
@@ -31,28 +34,28 @@ func (s *Service) count(e *Explanation, r *v1.Revision, now time.Time) {
 		Revision: r.Name, Desired: live.Desired, Rule: string(live.Reason.Rule), Because: because,
 		Until: cmp.Or(live.Reason.Until, live.SleepsAt), PerInstance: live.Policy.PerInstance(), Peak: live.Peak,
 	})
-	e.say(ofInstances, "%s has %s, and should have %d, because %s.", r.Name, crew(&live), live.Desired, because)
+	e.say(title, "It has %s, and should have %d, because %s.", crew(&live), live.Desired, because)
 	if !live.Active {
 		return
 	}
 	if live.Reason.Until.After(now) {
-		e.say(ofInstances, "That ends %s.", in(live.Reason.Until, now))
+		e.say(title, "That ends %s.", in(live.Reason.Until, now))
 	}
 	if live.Obstacle != "" && live.Ready < live.Desired {
-		e.say(ofInstances, "It has fewer because %s.", live.Obstacle)
+		e.say(title, "It has fewer because %s.", live.Obstacle)
 	}
 	if !live.NextStart.IsZero() && live.Ready < live.Desired {
-		e.say(ofInstances, "Starts have failed, so the next is in %s.", span(live.NextStart.Sub(now)))
+		e.say(title, "Starts have failed, so the next is in %s.", span(live.NextStart.Sub(now)))
 	}
 	switch {
 	case live.Serving+live.Waiting > 0:
-		e.say(ofInstances, "It is serving %s, with %d more waiting.", counted(live.Serving, "request"), live.Waiting)
+		e.say(title, "It is serving %s, with %d more waiting.", counted(live.Serving, "request"), live.Waiting)
 	case !live.SleepsAt.IsZero():
-		e.say(ofInstances, "If no request comes, it goes to sleep %s at the soonest.", in(live.SleepsAt, now))
+		e.say(title, "If no request comes, it goes to sleep %s at the soonest.", in(live.SleepsAt, now))
 	case live.Desired == 0:
-		e.say(ofInstances, "The next request wakes it.")
+		e.say(title, "The next request wakes it.")
 	}
-	e.say(ofInstances, "One instance should carry %.4g %s: %.4g%% of a target of %.4g.", live.Policy.PerInstance(), unit(&live.Policy), live.Policy.UtilizationPercent, live.Policy.FullLoad())
+	e.say(title, "One instance should carry %.4g %s: %.4g%% of a target of %.4g.", live.Policy.PerInstance(), unit(&live.Policy), live.Policy.UtilizationPercent, live.Policy.FullLoad())
 	s.advise(e, r, &live, now)
 }
 
@@ -75,22 +78,22 @@ func crew(r *record.Revision) string {
 
 // advise names the setting to change, where a count is often a surprise.
 func (s *Service) advise(e *Explanation, r *v1.Revision, live *record.Revision, now time.Time) {
-	p := &live.Policy
+	p, title := &live.Policy, instancesOf(r)
 	if live.Reason.Rule == scale.MaxScale {
-		e.say(ofInstances, "For more, raise the annotation %smax-scale, which is %d.", serving.AutoscalingPrefix, p.MaxScale)
+		e.say(title, "For more, raise the annotation %smax-scale, which is %d.", serving.AutoscalingPrefix, p.MaxScale)
 	}
 	if live.Peak < 2 {
 		return
 	}
 	peak := fmt.Sprintf("The peak was %d requests at once, %s", live.Peak, ago(live.PeakAt, now))
 	if p.Concurrency > 0 || p.Metric != serving.MetricConcurrency || float64(live.Peak) > p.PerInstance() {
-		e.say(ofInstances, "%s.", peak)
+		e.say(title, "%s.", peak)
 		return
 	}
-	e.say(ofInstances, "%s, against a target of %.4g, so it called for one instance.", peak, p.PerInstance())
+	e.say(title, "%s, against a target of %.4g, so it called for one instance.", peak, p.PerInstance())
 	limit, target := s.Operator.concurrency(r), s.Operator.target(r, p)
-	e.say(ofInstances, "containerConcurrency is 0 %s, which sets no limit, and target is %s %s.", by(limit), target.Value, by(target))
-	e.say(ofInstances, "For an instance for each request, set spec.template.spec.containerConcurrency to 1. For a softer limit, lower the annotation %starget in spec.template.metadata.", serving.AutoscalingPrefix)
+	e.say(title, "containerConcurrency is 0 %s, which sets no limit, and target is %s %s.", by(limit), target.Value, by(target))
+	e.say(title, "For an instance for each request, set spec.template.spec.containerConcurrency to 1. For a softer limit, lower the annotation %starget in spec.template.metadata.", serving.AutoscalingPrefix)
 }
 
 func by(s Setting) string {

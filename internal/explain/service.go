@@ -96,9 +96,6 @@ func (s *Service) Explain(now time.Time) *Explanation {
 			s.count(e, r, now)
 		}
 	}
-	if s.Scaler != "" {
-		e.say(ofInstances, "The ScaledObject %s sets a floor; rouse why so %[1]s explains it.", s.Scaler)
-	}
 	s.coldStart(e, now)
 	if r := s.mainRevision(); r != nil {
 		e.Settings = s.Operator.revisionSettings(r)
@@ -161,6 +158,9 @@ func (s *Service) serving(e *Explanation) {
 	}
 	if ready := standing(s.Service); !ready.IsFalse() && ready.Message != "" {
 		e.say(ofServing, "%s", ready.Message)
+	}
+	if s.Scaler != "" {
+		e.say(ofServing, "The ScaledObject %s sets a floor; rouse why so %[1]s explains it.", s.Scaler)
 	}
 }
 

@@ -146,7 +146,7 @@ func newServer(t testing.TB, flags []string) *Server {
 			t.Error("the server went wrong")
 		}
 		if t.Failed() {
-			t.Logf("the server printed:\n%s", output)
+			t.Logf("the server last printed:\n%s", output[max(0, len(output)-8000):])
 		}
 	})
 	return s

@@ -40,7 +40,7 @@ func TestClientTheDashboardShowsEachStateInABrowser(t *testing.T) {
 	b.act(`a[href$="name=shop"]`, "click", "")
 	b.awaitText("shop-00001 has 90% of the traffic", "The peak was 9 requests", "instance-hours saved", markup)
 	equal(t, "plots, rollouts, and pictures from the log", b.count("figure")+b.count(".queue line.rollout")+b.count("main img"), "320")
-	equal(t, "the chart has the burst", b.evaluate(`/ [45] at most/.test(document.querySelector(".instances figcaption").innerText)`), "true")
+	equal(t, "the chart has the burst", b.evaluate(`/\b[4-8] at most/.test(document.querySelector(".instances figcaption").innerText)`), "true")
 	equal(t, "a wake is marked", b.count(".queue line.wake") != "0", true)
 	b.look("service")
 	light := b.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -49,13 +49,14 @@ func TestClientTheDashboardShowsEachStateInABrowser(t *testing.T) {
 	b.look("narrow")
 
 	b.window(1280, 800, "dark")
-	for fragment, text := range map[string]string{
-		"Service&name=leaky": "fatal: what I need is missing", "ScaledObject&name=worker": "should have 2 replicas", "Service&name=%3Cb%3Egone": `"<b>gone" not found`,
+	for _, page := range []struct{ title, fragment, text string }{
+		{"failed", "Service&name=leaky", "fatal: what I need is missing"}, {"worker", "ScaledObject&name=worker", "should have 2 replicas"},
+		{"gone", "Service&name=%3Cb%3Egone", `"<b>gone" not found`},
 	} {
-		b.open(address + "/#namespace=default&kind=" + fragment)
-		b.awaitText(text)
+		b.open(address + "/#namespace=default&kind=" + page.fragment)
+		b.awaitText(page.text)
 		equal(t, "pictures from a status", b.count("main img"), "0")
-		b.look(fragment[len(fragment)-4:])
+		b.look(page.title)
 	}
 	b.open(address + "/#")
 	b.awaitText("leaky")

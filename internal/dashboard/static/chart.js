@@ -13,7 +13,7 @@ function outline(values, first, top) {
 function plot({ name, title, values }, first, marks) {
   const peak = Math.max(0, ...values);
   const line = outline(values, first, 1.1 * (peak || 1));
-  const summary = `${number(values.at(-1))} now, ${number(peak)} at most`;
+  const summary = `${number(peak)} at most`;
   return el("figure", { class: name },
     el("figcaption", {}, el("b", {}, title), summary),
     svg("svg", { viewBox: `0 0 ${size} ${size}`, preserveAspectRatio: "none", role: "img", "aria-label": `${title}: ${summary}` },

@@ -17,7 +17,7 @@ function figures(report) {
   return el("div", { class: "figures" },
     figure(report.instances, report.kind === "Service" ? "instances ready" : "replicas asked for"),
     report.coldStart && figure(`${number(report.coldStart.seconds * 1000)} ms`, "last cold start"),
-    figure(number(report.chart.sleptSeconds / 3600), `instance-hours saved by sleeping since ${new Date(report.chart.since).toLocaleString()}`));
+    figure((report.chart.sleptSeconds / 3600).toFixed(2), `instance-hours saved by sleeping since ${new Date(report.chart.since).toLocaleString()}`));
 }
 
 function revisions(all) {
