@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
@@ -74,7 +75,8 @@ func describeGroup(scheme *runtime.Scheme, version schema.GroupVersion, kinds []
 		return nil, err
 	}
 	codecs := serializer.NewCodecFactory(scheme)
-	etcd := etcdOptions(storageEndpoint, codecs.LegacyCodec(version))
+	// Each write decodes its object several times, which from protobuf is far quicker than from JSON.
+	etcd := etcdOptions(storageEndpoint, codecs.CodecForVersions(protobuf.NewSerializer(scheme, scheme), codecs.UniversalDeserializer(), version, runtime.InternalGroupVersioner))
 	getter := etcd.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: etcd.StorageConfig}, nil)
 	resources := map[string]rest.Storage{}
 	for _, k := range kinds {

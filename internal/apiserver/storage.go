@@ -64,7 +64,7 @@ func openStorage(dir *datadir.Dir, log *slog.Logger) (*storage, error) {
 		return nil, fmt.Errorf("cannot listen for the database: %w", err)
 	}
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}))
-	kine.New(&watchful{Backend: backend, log: log}, "unix", 5*time.Second, "3.6.11").Register(server)
+	kine.New(&writer{Backend: backend, log: log}, "unix", 5*time.Second, "3.6.11").Register(server)
 	// Serve fails only with its listener, and then so does every request.
 	workers.Go(func() { _ = server.Serve(listener) })
 	return &storage{endpoint: "unix://" + listener.Addr().String(), close: func() {

@@ -10,6 +10,9 @@ import (
 
 const (
 	maxDepth = 100
+	// longestPath keeps a long key from being stored again for each value below it. No path is untracked.
+	longestPath = 300
+	untracked   = "?"
 	// aliasAllowance is how many bytes aliases may add to a file, beyond a few times its own size.
 	aliasAllowance = 1 << 20
 )
@@ -33,6 +36,16 @@ func (c converter) spend(node *yaml.Node) error {
 	return nil
 }
 
+// enter notes a field's line, and returns its path. One with too long a path has the line of what encloses it.
+func (c converter) enter(path, name string, line int) string {
+	if path == untracked || len(path)+len(name) > longestPath {
+		return untracked
+	}
+	path += "." + name
+	c.lines[path] = line
+	return path
+}
+
 func (c converter) convert(node *yaml.Node, path string, depth int) (any, error) {
 	if err := c.spend(node); err != nil {
 		return nil, err
@@ -49,9 +62,7 @@ func (c converter) convert(node *yaml.Node, path string, depth int) (any, error)
 		items := make([]any, len(node.Content))
 		for i, item := range node.Content {
 			var err error
-			at := path + "." + strconv.Itoa(i)
-			c.lines[at] = item.Line
-			if items[i], err = c.convert(item, at, depth+1); err != nil {
+			if items[i], err = c.convert(item, c.enter(path, strconv.Itoa(i), item.Line), depth+1); err != nil {
 				return nil, err
 			}
 		}
@@ -86,11 +97,10 @@ func (c converter) mapping(node *yaml.Node, path string, depth int) (map[string]
 		case seen[key.Value] != 0:
 			return nil, errorAt(key.Line, "duplicate key %q, first given on line %d; remove one, or put --- between two objects", key.Value, seen[key.Value])
 		}
-		at := path + "." + linePath.Replace(key.Value)
-		seen[key.Value], c.lines[at] = key.Line, key.Line
+		seen[key.Value] = key.Line
 		err := c.spend(key)
 		if err == nil {
-			result[key.Value], err = c.convert(node.Content[i+1], at, depth+1)
+			result[key.Value], err = c.convert(node.Content[i+1], c.enter(path, linePath.Replace(key.Value), key.Line), depth+1)
 		}
 		if err != nil {
 			return nil, err

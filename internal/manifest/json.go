@@ -21,7 +21,9 @@ func parseJSON(text []byte) (roots []*yaml.Node, ok bool) {
 	open := []*yaml.Node{{}}
 	for line, counted := 1, int64(0); ; {
 		token, err := decoder.Token()
-		if err != nil {
+		if len(open) > 2*maxDepth {
+			return open[0].Content, true // the converter refuses it
+		} else if err != nil {
 			return open[0].Content, errors.Is(err, io.EOF) && len(open) == 1
 		}
 		line, counted = line+bytes.Count(text[counted:decoder.InputOffset()], []byte("\n")), decoder.InputOffset()

@@ -52,6 +52,9 @@ func parse(content []byte) (documents []*Document, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if tooDense(text) {
+		return nil, errors.New("this file has over a million values, of under eight bytes each; if that is no mistake, split it")
+	}
 	roots, isJSON := parseJSON(text)
 	if !isJSON {
 		if roots, err = parseYAML(text); err != nil {
@@ -72,6 +75,15 @@ func parse(content []byte) (documents []*Document, err error) {
 	return documents, nil
 }
 
+// tooDense bounds the values by what must come before each, since the parser takes hundreds of bytes for one and cannot be stopped.
+func tooDense(text []byte) bool {
+	marks := 0
+	for _, mark := range []string{",", "[", "{", "\n", "- ", ": ", "? "} {
+		marks += bytes.Count(text, []byte(mark))
+	}
+	return marks > max(1<<20, len(text)/8)
+}
+
 func decodeText(content []byte) ([]byte, error) {
 	fallback := encoding.Nop
 	if len(content) >= 2 && content[0] == 0 {
@@ -86,9 +98,10 @@ func decodeText(content []byte) ([]byte, error) {
 	// Files that were joined keep their marks; DOS tools end a file with Ctrl-Z.
 	text = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)))
 	text = bytes.TrimSuffix(bytes.ReplaceAll(text, []byte("\n\ufeff"), []byte("\n")), []byte{0x1a})
-	for i, line := range bytes.Split(text, []byte("\n")) {
-		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, errorAt(i+1, "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
+	number := 0
+	for line := range bytes.Lines(text) {
+		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+			return nil, errorAt(number, "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8")
 		}
 	}
 	return text, nil

@@ -64,11 +64,13 @@ func TestSizeOfAManifest(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
 		"at the limit":  {head + strings.Repeat("x", limit-len(head)), "No mistakes"},
 		"past it":       {head + strings.Repeat("x", limit-len(head)+1), "--max-file-bytes"},
-		"many values":   {head + "[" + strings.Repeat("1,", limit/2-100) + "1]", ""},
+		"many values":   {head + "[" + strings.Repeat("1,", limit/2-100) + "1]", "over a million values"},
+		"fewer values":  {head + "[" + strings.Repeat("12345678,", limit/9-100) + "1]", "No mistakes"},
+		"a long key":    {head + "\n  ? " + strings.Repeat("k", limit/2) + "\n  : [" + strings.Repeat("1,", 500_000) + "1]", "No mistakes"},
 		"nested":        {nested(98), "No mistakes"},
 		"nested deeper": {nested(101), "nest"},
-		"all brackets":  {nested(limit/2 - 100), "rouse: "},
-		"JSON brackets": {strings.Repeat("[", limit), "rouse: "},
+		"all brackets":  {nested(500_000), "depth"},
+		"JSON brackets": {strings.Repeat("[", 1<<20), "nested"},
 		"aliases":       {bomb, "alias"},
 	} {
 		cmd, began := h.Command(t, h.Rouse, "lint", writeFile(t, filepath.Join(t.TempDir(), "a.yaml"), c.text)), time.Now()

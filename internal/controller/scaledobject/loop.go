@@ -62,6 +62,7 @@ type loop struct {
 
 	// The versions that writes have replaced. Until the cache has moved on from one, it is known to be stale.
 	staleTarget, staleSelf string
+	justScaled             bool
 
 	memo memo
 }
@@ -104,6 +105,9 @@ func (c *Controller) step(ctx context.Context, p *controller.Pass, l *loop, so *
 	}
 	switch missingFor := p.Now().Sub(l.missing); {
 	case errors.Is(obstacle, errStale):
+		return lookAgain, nil
+	case obstacle == nil && l.justScaled:
+		// The target's change brings another pass, behind those of the others. So all counts come before any status.
 		return lookAgain, nil
 	case obstacle == nil:
 		l.missing = time.Time{}
@@ -181,7 +185,7 @@ func (c *Controller) scale(ctx context.Context, p *controller.Pass, l *loop, so 
 	}
 	scaled.Readings = c.read(l, so, t, options.Frozen())
 	count := scale.Replicas(scaled, l.history, p.Now())
-	if count.Desired != t.Replicas {
+	if l.justScaled = !l.justScaled && count.Desired != t.Replicas && !isService; count.Desired != t.Replicas {
 		if !isService {
 			if err = c.setReplicas(ctx, t, count.Desired); err == nil || apierrors.IsConflict(err) {
 				l.staleTarget = t.GetResourceVersion()
