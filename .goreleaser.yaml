@@ -51,3 +51,7 @@ docker_manifests:
     image_templates:
       - '{{ envOrDefault "IMAGE" "rouse" }}:{{ .Version }}-amd64'
       - '{{ envOrDefault "IMAGE" "rouse" }}:{{ .Version }}-arm64'
+
+release:
+  github: {owner: rouse-dev, name: rouse}
+  draft: true

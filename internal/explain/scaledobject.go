@@ -116,7 +116,7 @@ func reading(e *Explanation, r *scale.Reading, now time.Time) {
 		if r.Resource {
 			activity = ""
 		}
-		e.say(ofTriggers, "%s was %.6g %s, against a target of %.6g%s.", t.Name, *t.Value, ago(r.At, now), t.Target, activity)
+		e.say(ofTriggers, "%s is %.6g as of %s, against a target of %.6g%s.", t.Name, *t.Value, ago(r.At, now), t.Target, activity)
 	}
 	if r.ChangesAt.After(now) {
 		e.say(ofTriggers, "Its schedule changes that %s.", in(r.ChangesAt, now))
