@@ -116,9 +116,8 @@ lint: tools
 	golangci-lint run
 	cd test/witness && golangci-lint run
 
-# The database is read as a module, so that this needs no network but the module proxy's.
 vulnerabilities: build
-	go tool -modfile=tools/go.mod govulncheck -mode binary -db "file://$$(cd / && go mod download -json golang.org/x/vulndb@latest | sed -n 's/.*"Dir": "\(.*\)",/\1/p')/data/osv" $(ROUSE_BINARY)
+	test/vulnerabilities
 
 tools:
 	test/install-tools

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apiserver/pkg/authentication/authenticatorfactory"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	generic "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	"k8s.io/apiserver/pkg/server/filters"
@@ -70,7 +71,8 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	api, err := assemble(o, identity, store.endpoint)
+	complete := make(chan struct{})
+	api, err := assemble(o, identity, store.endpoint, complete)
 	if err != nil {
 		store.close()
 		return nil, fmt.Errorf("setting up the API server: %w", err)
@@ -90,6 +92,7 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	if err := errors.Join(bootstrap(starting, s.Loopback), identity.writeKubeconfig(o.Dir), ctx.Err()); err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}
+	close(complete)
 	return s, nil
 }
 
@@ -103,13 +106,16 @@ func (s *Server) Stop() error {
 	return s.err
 }
 
-func assemble(o Options, identity *credentials, storageEndpoint string) (*generic.GenericAPIServer, error) {
+func assemble(o Options, identity *credentials, storageEndpoint string, complete <-chan struct{}) (*generic.GenericAPIServer, error) {
 	config := generic.NewRecommendedConfig(extensions.Codecs)
 	config.EffectiveVersion = releasedVersion{compatibility.DefaultBuildEffectiveVersion()}
 	config.MergedResourceConfig = extensions.DefaultAPIResourceConfigSource()
 	config.EnableProfiling = false
 	config.ShutdownWatchTerminationGracePeriod = time.Second
 	config.LongRunningFunc = filters.BasicLongRunningRequestCheck(sets.NewString("watch"), sets.NewString("log"))
+	config.BuildHandlerChainFunc = func(api http.Handler, c *generic.Config) http.Handler {
+		return generic.DefaultBuildHandlerChain(holdUsers(api, complete), c)
+	}
 	config.ExternalAddress = identity.address
 	config.OpenAPIConfig, config.OpenAPIV3Config = openAPIConfigs()
 
@@ -146,6 +152,21 @@ func assemble(o Options, identity *credentials, storageEndpoint string) (*generi
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix(o.Prefix+"/", o.Handler)
 	serveGroupList(server)
 	return api, installBuiltins(api, storageEndpoint, &podLogs{store: o.Logs, stopping: config.ShutdownInitiatedNotify()})
+}
+
+// holdUsers has them wait until all kinds are served. Before that, they would be told that their objects do not exist.
+func holdUsers(next http.Handler, complete <-chan struct{}) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if who, _ := request.UserFrom(r.Context()); who.GetName() != user.APIServerUser {
+			select {
+			case <-complete:
+			case <-r.Context().Done():
+				http.Error(w, "Rouse is starting", http.StatusServiceUnavailable)
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	}
 }
 
 func etcdOptions(endpoint string, codec runtime.Codec) *options.EtcdOptions {

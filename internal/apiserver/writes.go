@@ -16,7 +16,7 @@ var errDiskFull = errors.New("the disk of Rouse's data folder is full, so this c
 // means: to each client, and once in the log.
 type writer struct {
 	kine.Backend
-	log  *slog.Logger
+	log *slog.Logger
 
 	turn sync.Mutex
 	full bool

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -141,4 +142,22 @@ func TestCoreKindsBehaveAsOnACluster(t *testing.T) {
 	status := 0
 	core.RESTClient().Delete().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/services.serving.knative.dev").Do(ctx).StatusCode(&status)
 	equal(t, "status of deleting a definition", status, http.StatusForbidden)
+}
+
+func TestNothingIsMissingWhileItStarts(t *testing.T) {
+	s := up(t, "--api-listen="+h.FreeAddress(t))
+	s.Submit(h.Service("hello"))
+	s.Service("hello")
+	stop(s)
+	c, answer := s.Client, make(chan error, 1)
+	go func() {
+		for ; t.Context().Err() == nil; time.Sleep(time.Millisecond) {
+			if err := c.Get(t.Context(), s.Key("hello"), h.Service("hello")); err == nil || apierrors.IsNotFound(err) {
+				answer <- err
+				return
+			}
+		}
+	}()
+	s.Start()
+	h.Must(t, <-answer)
 }
