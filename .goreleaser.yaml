@@ -39,11 +39,11 @@ dockers:
     goarch: amd64
     dockerfile: deploy/package/Dockerfile
     extra_files: [bin/ca-certificates.crt]
-    build_flag_templates: ["--platform=linux/amd64"]
+    build_flag_templates: ["--no-cache", "--platform=linux/amd64"]
     image_templates: ['{{ envOrDefault "IMAGE" "rouse" }}:{{ .Version }}-amd64']
   - <<: *image
     goarch: arm64
-    build_flag_templates: ["--platform=linux/arm64"]
+    build_flag_templates: ["--no-cache", "--platform=linux/arm64"]
     image_templates: ['{{ envOrDefault "IMAGE" "rouse" }}:{{ .Version }}-arm64']
 
 docker_manifests:

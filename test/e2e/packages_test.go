@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -45,6 +46,7 @@ func narrowed(t *testing.T, path string) string {
 	var config map[string]any // it is GoReleaser's to know
 	h.Must(t, yaml.Unmarshal(text, &config))
 	config["builds"].([]any)[0].(map[string]any)["targets"] = []string{"linux_" + runtime.GOARCH}
+	config["dockers"] = slices.DeleteFunc(config["dockers"].([]any), func(image any) bool { return image.(map[string]any)["goarch"] != runtime.GOARCH })
 	text, err = yaml.Marshal(config)
 	h.Must(t, err)
 	return writeFile(t, filepath.Join(t.TempDir(), "goreleaser.yaml"), string(text))

@@ -129,6 +129,7 @@ func (t *task) start(ctx context.Context, keep func(line []byte)) error {
 		t.await()
 		select {
 		case <-copied:
+		case <-t.engine.alive.Done(): // it may run on, and must get no more requests
 		case <-time.After(time.Second):
 		}
 		attached.Close()
