@@ -139,7 +139,7 @@ func assemble(o Options, identity *credentials, storageEndpoint string, complete
 		return nil, err
 	}
 	server, err := (&extensions.Config{GenericConfig: config, ExtraConfig: extensions.ExtraConfig{
-		CRDRESTOptionsGetter: extensionsoptions.NewCRDRESTOptionsGetter(*etcd, nil, config.StorageObjectCountTracker),
+		CRDRESTOptionsGetter: withBookmarks{extensionsoptions.NewCRDRESTOptionsGetter(*etcd, nil, config.StorageObjectCountTracker)},
 		ServiceResolver:      webhook.NewDefaultServiceResolver(),
 		MasterCount:          1,
 	}}).Complete().New(generic.NewEmptyDelegateWithCustomHandler(http.HandlerFunc(notServed)))

@@ -81,7 +81,7 @@ func describeGroup(scheme *runtime.Scheme, version schema.GroupVersion, kinds []
 	resources := map[string]rest.Storage{}
 	for _, k := range kinds {
 		store := k.store(scheme)
-		if err := store.CompleteWithOptions(&genericregistry.StoreOptions{RESTOptions: getter, AttrFunc: k.attributes}); err != nil {
+		if err := store.CompleteWithOptions(&genericregistry.StoreOptions{RESTOptions: withBookmarks{getter}, AttrFunc: k.attributes}); err != nil {
 			return nil, err
 		}
 		if err := scheme.AddFieldLabelConversionFunc(version.WithKind(k.name), k.checkSelector); err != nil {

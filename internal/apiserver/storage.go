@@ -26,6 +26,9 @@ import (
 // sqliteParameters make a write durable before it is acknowledged.
 const sqliteParameters = "_journal_mode=WAL&_synchronous=FULL&_busy_timeout=30000&_txlock=immediate&_stmt_cache_size=20&_kine_disable_startup_vacuum"
 
+// bookmarkPause bounds how far back a watch is renewed from.
+const bookmarkPause = 10 * time.Second
+
 // storage is SQLite behind etcd's protocol, on a socket that only this user can open.
 type storage struct {
 	endpoint string
@@ -64,7 +67,7 @@ func openStorage(dir *datadir.Dir, log *slog.Logger) (*storage, error) {
 		return nil, fmt.Errorf("cannot listen for the database: %w", err)
 	}
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}))
-	kine.New(&writer{Backend: backend, log: log}, "unix", 5*time.Second, "3.6.11").Register(server)
+	kine.New(&writer{Backend: backend, log: log}, "unix", bookmarkPause, "3.6.11").Register(server)
 	// Serve fails only with its listener, and then so does every request.
 	workers.Go(func() { _ = server.Serve(listener) })
 	return &storage{endpoint: "unix://" + listener.Addr().String(), close: func() {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	semver "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -160,4 +161,21 @@ func TestNothingIsMissingWhileItStarts(t *testing.T) {
 	}()
 	s.Start()
 	h.Must(t, <-answer)
+}
+
+func TestTheWatchOfAQuietKindKeepsUp(t *testing.T) {
+	s := up(t)
+	for _, list := range []client.ObjectList{&v1.RouteList{}, &corev1.PersistentVolumeClaimList{}} {
+		changes, err := s.Client.Watch(t.Context(), list, &client.ListOptions{Raw: &metav1.ListOptions{AllowWatchBookmarks: true}})
+		h.Must(t, err)
+		defer func() {
+			select {
+			case event := <-changes.ResultChan():
+				equal(t, "the event", event.Type, watch.Bookmark)
+			case <-time.After(h.Patience):
+				t.Error("no bookmark came")
+			}
+		}()
+	}
+	s.Submit(quickCrashes())
 }

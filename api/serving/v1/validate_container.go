@@ -1,6 +1,7 @@
 package v1
 
 import (
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -80,9 +81,9 @@ func (v *validator) containerOnMachine(path *field.Path, c *corev1.Container, mo
 		v.seccomp(path.Child("securityContext"), c.SecurityContext.SeccompProfile)
 	}
 	v.refuseAll(path.Child("resources"), serving.SetFields(&c.Resources, "limits", "requests"))
-	for kind, list := range map[string]corev1.ResourceList{"limits": c.Resources.Limits, "requests": c.Resources.Requests} {
-		for name := range list {
-			switch at := path.Child("resources", kind).Key(string(name)); name {
+	for i, list := range []corev1.ResourceList{c.Resources.Limits, c.Resources.Requests} {
+		for _, name := range slices.Sorted(maps.Keys(list)) {
+			switch at := path.Child("resources", []string{"limits", "requests"}[i]).Key(string(name)); name {
 			case corev1.ResourceCPU, corev1.ResourceMemory:
 			case GPU:
 				if _, limited := c.Resources.Limits[GPU]; !limited {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,7 +27,7 @@ type Edge struct {
 	HTTPPort, HTTPSPort int
 	// Replicas is nil on one machine.
 	Replicas Replicas
-	// Changed is called after each change of the table. It may be nil.
+	// Changed is called after each change of the table's hosts. It may be nil.
 	Changed func()
 }
 
@@ -112,10 +113,11 @@ func origin(scheme, host string, port, usual int) string {
 // is not served and why, or returns "".
 func (e *Edge) Serve(p *controller.Pass, owner gateway.Owner, entry gateway.Entry) (string, error) {
 	if !e.Table.Has(owner, entry) {
+		hosts := e.Table.Entry(owner).Hosts
 		if err := p.Apply(func() { e.Table.Set(owner, entry) }); err != nil {
 			return "", err
 		}
-		if e.Changed != nil {
+		if e.Changed != nil && !slices.Equal(hosts, entry.Hosts) {
 			e.Changed()
 		}
 	}

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -106,12 +107,12 @@ func (t *task) start(ctx context.Context, keep func(line []byte)) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	attached, err := t.engine.ContainerAttach(ctx, t.id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
-	if err != nil {
-		return err
-	}
-	if _, err := t.engine.ContainerStart(ctx, t.id, client.ContainerStartOptions{}); err != nil {
+	// Podman refuses to attach to what cannot start, and says why only when it is asked to start it.
+	if _, cause := t.engine.ContainerStart(ctx, t.id, client.ContainerStartOptions{}); err != nil {
+		return cmp.Or(cause, err)
+	} else if cause != nil {
 		attached.Close()
-		return err
+		return cause
 	}
 	lines, streams := io.Pipe()
 	go func() {
