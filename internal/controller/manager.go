@@ -3,7 +3,6 @@ package controller
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -138,22 +138,36 @@ func (m *Manager) Keys(ctx context.Context, list client.ObjectList, options ...c
 }
 
 // Trigger is a source for events that do not come from the API server. The zero Trigger is ready for use.
-// It drops keys until its controller starts, which then reconciles every object anyway.
 type Trigger struct {
-	queue atomic.Pointer[workqueue.TypedRateLimitingInterface[Key]]
+	mu    sync.Mutex
+	queue workqueue.TypedRateLimitingInterface[Key]
+	// early has the keys that came before its controller started. One may be of an object that has yet to be made.
+	early sets.Set[Key]
 }
 
 // Start implements source.TypedSource.
 func (t *Trigger) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[Key]) error {
-	t.queue.Store(&queue)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key := range t.early {
+		queue.Add(key)
+	}
+	t.queue, t.early = queue, nil
 	return nil
 }
 
 // Add has keys reconciled within delay.
 func (t *Trigger) Add(delay time.Duration, keys ...Key) {
-	if queue := t.queue.Load(); queue != nil {
-		for _, key := range keys {
-			(*queue).AddAfter(key, delay)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.queue == nil {
+		if t.early == nil {
+			t.early = sets.New[Key]()
 		}
+		t.early.Insert(keys...)
+		return
+	}
+	for _, key := range keys {
+		t.queue.AddAfter(key, delay)
 	}
 }

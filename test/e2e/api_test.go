@@ -139,7 +139,7 @@ func TestCoreKindsBehaveAsOnACluster(t *testing.T) {
 	core.UseLegacyDiscovery = true
 	groups, _, err := core.ServerGroupsAndResources()
 	h.Must(t, err)
-	equal(t, "groups", len(groups), 3)
+	equal(t, "groups", len(groups), 5)
 	status := 0
 	core.RESTClient().Delete().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/services.serving.knative.dev").Do(ctx).StatusCode(&status)
 	equal(t, "status of deleting a definition", status, http.StatusForbidden)
