@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -63,10 +62,7 @@ func (d *Deployment) options(onCluster bool) option.Table {
 	table := option.Table{
 		{Key: "progress-deadline", Alias: "progressDeadline", Set: option.Seconds(&d.ProgressDeadline, time.Second, option.Forever)},
 		{Key: "digest-resolution-timeout", Alias: "digestResolutionTimeout", Inert: forPods, Set: option.Duration(&d.ResolutionTimeout, time.Millisecond, time.Hour)},
-		{Key: "registries-skipping-tag-resolving", Alias: "registriesSkippingTagResolving", Set: func(value string) error {
-			d.UnresolvedRegistries = strings.Fields(strings.ReplaceAll(value, ",", " "))
-			return nil
-		}},
+		{Key: "registries-skipping-tag-resolving", Alias: "registriesSkippingTagResolving", Set: option.List(&d.UnresolvedRegistries)},
 		{Key: "default-affinity-type", Inert: forPods, Set: option.Choice(&d.Spread, map[string]bool{"none": false, "prefer-spread-revision-over-nodes": true})},
 		{Key: "runtime-class-name", Inert: forPods, Set: d.setRuntimeClasses},
 		{Key: "pod-is-always-schedulable", Inert: "a Pod with no room never fails a revision before its deadline"},

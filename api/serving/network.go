@@ -60,7 +60,7 @@ func (n *Network) options() option.Table {
 // setTemplate takes a template that tells a sample apart from other, as it must tell Routes or tags apart.
 func setTemplate(to **template.Template, other nameParts) option.Setter {
 	return func(value string) error {
-		t, err := template.New("template").Option("missingkey=zero").Parse(value)
+		t, err := parse(value)
 		if err != nil {
 			return err
 		}
@@ -81,6 +81,10 @@ func setTemplate(to **template.Template, other nameParts) option.Setter {
 	}
 }
 
+func parse(text string) (*template.Template, error) {
+	return template.New("template").Option("missingkey=zero").Parse(text)
+}
+
 func render(t *template.Template, parts nameParts) (string, error) {
 	var out strings.Builder
 	err := t.Execute(&out, parts)
@@ -99,7 +103,7 @@ func setContainerName(to *string) option.Setter {
 
 // ContainerName fills in one of the container name templates of Defaults for an object.
 func ContainerName(text string, owner *metav1.ObjectMeta) (string, error) {
-	t, err := template.New("template").Option("missingkey=zero").Parse(text)
+	t, err := parse(text)
 	if err != nil {
 		return "", err
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/rouse-dev/rouse/internal/option"
@@ -28,44 +27,6 @@ type Settings struct {
 	Network    Network     // config-network
 	Limits     Limits      // config-rouse
 	Triggers   Triggers    // config-rouse
-}
-
-// Defaults are the values for, and bounds on, fields of a revision.
-type Defaults struct {
-	TimeoutSeconds              int
-	MaxTimeoutSeconds           int
-	ResponseStartTimeoutSeconds int
-	IdleTimeoutSeconds          int
-	Concurrency                 int
-	MaxConcurrency              int
-	AllowZeroConcurrency        bool
-	EnableServiceLinks          *bool // nil leaves it to Kubernetes
-	ContainerName               string
-	InitContainerName           string
-	Resources                   corev1.ResourceRequirements
-}
-
-// Collection says which revisions are kept once nothing routes to them.
-// Disabled switches off a field's rule.
-type Collection struct {
-	SinceCreation   time.Duration
-	SinceLastActive time.Duration
-	MinKept         int
-	MaxKept         int
-}
-
-// Disabled is the value of a Collection field that is switched off.
-const Disabled = -1
-
-// Limits are the settings that Knative does not have.
-type Limits struct {
-	CrashWindow        time.Duration // how long exits must go on before they are a verdict
-	WaitingPerRevision int
-	Waiting            int
-	WaitingBytes       int64
-	Starting           int // for each revision
-	LogBytesRevision   int64
-	LogBytes           int64
 }
 
 // DefaultSettings returns the settings that hold on one machine when there is no ConfigMap.
@@ -194,64 +155,5 @@ func (s *Settings) crossCheck(fs *Findings, name string, path *field.Path) {
 		if c := s.Collection; c.MaxKept != Disabled {
 			atMost("min-non-active-revisions", c.MinKept, "max-non-active-revisions", c.MaxKept)
 		}
-	}
-}
-
-func (d *Defaults) options() option.Table {
-	table := option.Table{
-		{Key: "revision-timeout-seconds", Set: option.Int(&d.TimeoutSeconds, 1, option.Unbounded)},
-		{Key: "max-revision-timeout-seconds", Set: option.Int(&d.MaxTimeoutSeconds, 1, option.Unbounded)},
-		{Key: "revision-response-start-timeout-seconds", Set: option.Int(&d.ResponseStartTimeoutSeconds, 0, option.Unbounded)},
-		{Key: "revision-idle-timeout-seconds", Set: option.Int(&d.IdleTimeoutSeconds, 0, option.Unbounded)},
-		{Key: "container-concurrency", Set: option.Int(&d.Concurrency, 0, option.Unbounded)},
-		{Key: "container-concurrency-max-limit", Set: option.Int(&d.MaxConcurrency, 1, option.Unbounded)},
-		{Key: "allow-container-concurrency-zero", Set: option.Bool(&d.AllowZeroConcurrency)},
-		{Key: "enable-service-links", Set: option.Bool(d.EnableServiceLinks).Or("default", func() { d.EnableServiceLinks = nil })},
-		{Key: "container-name-template", Set: setContainerName(&d.ContainerName)},
-		{Key: "init-container-name-template", Set: setContainerName(&d.InitContainerName)},
-	}
-	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
-		table = append(table,
-			option.Option{Key: "revision-" + string(name) + "-request", Set: setResource(&d.Resources.Requests, name)},
-			option.Option{Key: "revision-" + string(name) + "-limit", Set: setResource(&d.Resources.Limits, name)})
-	}
-	return table
-}
-
-func setResource(list *corev1.ResourceList, name corev1.ResourceName) option.Setter {
-	return func(value string) error {
-		amount, err := resource.ParseQuantity(value)
-		if err != nil {
-			return err
-		}
-		if *list == nil {
-			*list = corev1.ResourceList{}
-		}
-		(*list)[name] = amount
-		return nil
-	}
-}
-
-func (c *Collection) options() option.Table {
-	age := func(to *time.Duration) option.Setter {
-		return option.Duration(to, 0, option.Forever).Or("disabled", func() { *to = Disabled })
-	}
-	return option.Table{
-		{Key: "retain-since-create-time", Set: age(&c.SinceCreation)},
-		{Key: "retain-since-last-active-time", Set: age(&c.SinceLastActive)},
-		{Key: "min-non-active-revisions", Set: option.Int(&c.MinKept, 0, option.Unbounded)},
-		{Key: "max-non-active-revisions", Set: option.Int(&c.MaxKept, 0, option.Unbounded).Or("disabled", func() { c.MaxKept = Disabled })},
-	}
-}
-
-func (l *Limits) options() option.Table {
-	return option.Table{
-		{Key: "crash-window", Set: option.Duration(&l.CrashWindow, 0, time.Hour)},
-		{Key: "max-waiting-per-revision", Set: option.Int(&l.WaitingPerRevision, 1, option.Unbounded)},
-		{Key: "max-waiting", Set: option.Int(&l.Waiting, 1, option.Unbounded)},
-		{Key: "max-waiting-bytes", Set: option.Bytes(&l.WaitingBytes, 1<<20)},
-		{Key: "max-starting-per-revision", Set: option.Int(&l.Starting, 1, option.Unbounded)},
-		{Key: "max-log-bytes-per-revision", Set: option.Bytes(&l.LogBytesRevision, 64<<10)},
-		{Key: "max-log-bytes", Set: option.Bytes(&l.LogBytes, 64<<10)},
 	}
 }

@@ -31,17 +31,15 @@ type gatekeeper struct {
 func (gatekeeper) Handles(kubeadmission.Operation) bool { return true }
 
 func (g gatekeeper) Admit(ctx context.Context, a kubeadmission.Attributes, _ kubeadmission.ObjectInterfaces) error {
-	own, resource := a.GetUserInfo().GetName() == user.APIServerUser, a.GetResource().Resource
-	// Rouse's events are many, and one that is left behind expires by itself.
-	if a.GetOperation() == kubeadmission.Create && resource != "namespaces" && a.GetNamespace() != "" && (!own || resource != "events") {
+	// The controllers derive their objects from admitted ones. Judging those again, by settings that may have changed
+	// since, could block a deploy that was accepted. One that outlasts its namespace goes with its owner, or expires.
+	if a.GetUserInfo().GetName() == user.APIServerUser {
+		return nil
+	}
+	if a.GetOperation() == kubeadmission.Create && a.GetResource().Resource != "namespaces" && a.GetNamespace() != "" {
 		if err := g.namespaceIsOpen(ctx, a); err != nil {
 			return err
 		}
-	}
-	// The controllers derive their objects from admitted ones. Judging those again, by settings
-	// that may have changed since, could block a deploy that was accepted.
-	if own {
-		return nil
 	}
 	if err := reserved(a); err != nil {
 		return kubeadmission.NewForbidden(a, err)

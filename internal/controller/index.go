@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,31 +17,6 @@ import (
 	"github.com/rouse-dev/rouse/api/serving/v1beta1"
 	"github.com/rouse-dev/rouse/internal/verdict"
 )
-
-// Kind is one of the kinds that are cached.
-type Kind struct {
-	Object client.Object
-	List   client.ObjectList
-}
-
-// Kinds returns the namespaced kinds that can own or be owned, owners first.
-func Kinds() []Kind {
-	return []Kind{
-		{&v1.Service{}, &v1.ServiceList{}},
-		{&v1beta1.DomainMapping{}, &v1beta1.DomainMappingList{}},
-		{&v1.Route{}, &v1.RouteList{}},
-		{&v1.Configuration{}, &v1.ConfigurationList{}},
-		{&v1.Revision{}, &v1.RevisionList{}},
-		{&v1alpha1.ScaledObject{}, &v1alpha1.ScaledObjectList{}},
-		{&v1alpha1.TriggerAuthentication{}, &v1alpha1.TriggerAuthenticationList{}},
-		{&appsv1.Deployment{}, &appsv1.DeploymentList{}},
-		{&appsv1.ReplicaSet{}, &appsv1.ReplicaSetList{}},
-		{&corev1.Pod{}, &corev1.PodList{}},
-		{&corev1.ConfigMap{}, &corev1.ConfigMapList{}},
-		{&corev1.Secret{}, &corev1.SecretList{}},
-		{&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolumeClaimList{}},
-	}
-}
 
 // ReferenceIndex is the one index of the cache. It finds the objects that refer to something.
 const ReferenceIndex = "references"
@@ -126,24 +98,6 @@ func References(object client.Object) []string {
 		}
 	}
 	return all
-}
-
-// RawScaledJobs returns an empty ScaledJob and an empty list, in the form in which they are cached.
-// No schema describes a jobTargetRef, so a stored one may not fit its Go type, and that would stop an informer.
-func RawScaledJobs() (*unstructured.Unstructured, *unstructured.UnstructuredList) {
-	object, list := &unstructured.Unstructured{}, &unstructured.UnstructuredList{}
-	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("ScaledJob"))
-	list.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("ScaledJobList"))
-	return object, list
-}
-
-// ScaledJob decodes one.
-func ScaledJob(raw *unstructured.Unstructured) (*v1alpha1.ScaledJob, error) {
-	job := &v1alpha1.ScaledJob{}
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, job); err != nil {
-		return nil, err
-	}
-	return job, nil
 }
 
 // RoutesTo returns the cached Routes that refer to a revision or to its Configuration.

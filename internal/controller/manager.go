@@ -5,45 +5,16 @@ import (
 	"sync"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
-	metricsv1 "k8s.io/metrics/pkg/apis/metrics/v1beta1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
-
-	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
-	v1 "github.com/rouse-dev/rouse/api/serving/v1"
-	"github.com/rouse-dev/rouse/api/serving/v1beta1"
 )
-
-// NewScheme knows the kinds that Rouse uses.
-func NewScheme() *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	for _, add := range []func(*runtime.Scheme) error{
-		corev1.AddToScheme, v1.AddToScheme, v1beta1.AddToScheme, appsv1.AddToScheme, policyv1.AddToScheme,
-		coordinationv1.AddToScheme, admissionv1.AddToScheme, apiextensionsv1.AddToScheme,
-		v1alpha1.AddToScheme, batchv1.AddToScheme, autoscalingv1.AddToScheme, discoveryv1.AddToScheme, metricsv1.AddToScheme,
-	} {
-		utilruntime.Must(add(scheme))
-	}
-	return scheme
-}
 
 // Manager runs reconcilers, none before Restored is closed.
 type Manager struct {
@@ -135,39 +106,4 @@ func (m *Manager) Keys(ctx context.Context, list client.ObjectList, options ...c
 		m.Shell.Log.Error("cannot list objects", "error", err)
 	}
 	return keys
-}
-
-// Trigger is a source for events that do not come from the API server. The zero Trigger is ready for use.
-type Trigger struct {
-	mu    sync.Mutex
-	queue workqueue.TypedRateLimitingInterface[Key]
-	// early has the keys that came before its controller started. One may be of an object that has yet to be made.
-	early sets.Set[Key]
-}
-
-// Start implements source.TypedSource.
-func (t *Trigger) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[Key]) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for key := range t.early {
-		queue.Add(key)
-	}
-	t.queue, t.early = queue, nil
-	return nil
-}
-
-// Add has keys reconciled within delay.
-func (t *Trigger) Add(delay time.Duration, keys ...Key) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.queue == nil {
-		if t.early == nil {
-			t.early = sets.New[Key]()
-		}
-		t.early.Insert(keys...)
-		return
-	}
-	for _, key := range keys {
-		t.queue.AddAfter(key, delay)
-	}
 }

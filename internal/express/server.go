@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/rouse-dev/rouse/internal/socket"
 )
 
 // Server serves one listener. It takes its handler, timeouts, ConnContext and ErrorLog from its fallback.
@@ -135,18 +137,13 @@ func (h *handoff) give(tcp *net.TCPConn, unread []byte) {
 // rewound is a connection from which nothing seems to have been read.
 // It embeds no *net.TCPConn, whose WriteTo would pass over the unread bytes.
 type rewound struct {
-	halfCloser
+	socket.HalfCloser
 	unread []byte
-}
-
-type halfCloser interface {
-	net.Conn
-	CloseWrite() error
 }
 
 func (r *rewound) Read(buffer []byte) (int, error) {
 	if len(r.unread) == 0 {
-		return r.halfCloser.Read(buffer)
+		return r.HalfCloser.Read(buffer)
 	}
 	n := copy(buffer, r.unread)
 	r.unread = r.unread[n:]

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/rouse-dev/rouse/internal/socket"
 	"github.com/rouse-dev/rouse/internal/upstream"
 )
 
@@ -54,7 +55,7 @@ func (x *exchange) tunnel(app *upstream.Conn, response *http.Response) delivery 
 		}
 	}()
 	x.copyBack(client, app.Reader, webSocket)
-	if closer, ok := client.(interface{ CloseWrite() error }); ok {
+	if closer, ok := client.(socket.HalfCloser); ok {
 		_ = closer.CloseWrite()
 	}
 	_ = client.SetReadDeadline(time.Now().Add(farewellTime))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rouse-dev/rouse/api/keda/v1alpha1"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
+	"github.com/rouse-dev/rouse/internal/runtime"
 	"github.com/rouse-dev/rouse/internal/testapp"
 )
 
@@ -54,20 +55,17 @@ func (i *Images) containerizeObject(object client.Object) {
 // containerize makes the app's process an image, which reaches the test's files over the network.
 func (i *Images) containerize(spec *corev1.PodSpec) {
 	spec.RuntimeClassName = nil
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for n := range containers {
-			c := &containers[n]
-			if slices.Equal(c.Command, []string{App}) {
-				c.Command = nil
-			}
-			if p := c.ReadinessProbe; p != nil && p.Exec != nil && p.Exec.Command[0] == App {
-				p.Exec.Command[0] = "/app"
-			}
-			if c.Image == "" {
-				c.Image = i.App
-			}
-			c.Env = append(c.Env, corev1.EnvVar{Name: testapp.FilesVariable, Value: i.files})
+	for _, c := range runtime.Containers(spec) {
+		if slices.Equal(c.Command, []string{App}) {
+			c.Command = nil
 		}
+		if p := c.ReadinessProbe; p != nil && p.Exec != nil && p.Exec.Command[0] == App {
+			p.Exec.Command[0] = "/app"
+		}
+		if c.Image == "" {
+			c.Image = i.App
+		}
+		c.Env = append(c.Env, corev1.EnvVar{Name: testapp.FilesVariable, Value: i.files})
 	}
 }
 

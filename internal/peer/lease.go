@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -11,11 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	coordinationconfig "k8s.io/client-go/applyconfigurations/coordination/v1"
 	metaconfig "k8s.io/client-go/applyconfigurations/meta/v1"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/rouse-dev/rouse/api/serving"
+	"github.com/rouse-dev/rouse/internal/informer"
 )
 
 const (
@@ -37,27 +38,24 @@ func (l *Lease) Join(ctx, present context.Context, leases cache.Informer) error 
 	// A watch keeps order, so whoever sees this run's lease has seen all earlier ones.
 	began, seen := metav1.NowMicro().Truncate(time.Microsecond), make(chan struct{})
 	announce := sync.OnceFunc(func() { close(seen) })
-	saw := func(object any, when func(*coordinationv1.Lease) time.Time) { // any is the informer's
-		if last, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-			object = last.Obj
+	_, err := informer.Follow(leases, func(old, next *coordinationv1.Lease) {
+		lease := cmp.Or(next, old)
+		address := lease.Annotations[addressAnnotation]
+		if address == "" || lease.Spec.RenewTime == nil {
+			return
 		}
-		lease := object.(*coordinationv1.Lease)
-		if address := lease.Annotations[addressAnnotation]; address != "" && lease.Spec.RenewTime != nil {
-			l.Ring.Saw(lease.Name, address, when(lease))
-			if lease.Name == l.Ring.Name && !lease.Spec.RenewTime.Time.Before(began) {
-				announce()
-			}
+		// A renewal is timed by this replica's clock. Only a lease that is found has nothing but its holder's.
+		switch {
+		case old == nil:
+			l.Ring.Saw(lease.Name, address, lease.Spec.RenewTime.Time)
+		case next == nil:
+			l.Ring.Saw(lease.Name, address, time.Time{})
+		case old.ResourceVersion != next.ResourceVersion:
+			l.Ring.Saw(lease.Name, address, time.Now())
 		}
-	}
-	// A renewal is timed by this replica's clock. Only a lease that is found has nothing but its holder's.
-	_, err := leases.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: func(o any) { saw(o, func(l *coordinationv1.Lease) time.Time { return l.Spec.RenewTime.Time }) },
-		UpdateFunc: func(old, o any) {
-			if old.(client.Object).GetResourceVersion() != o.(client.Object).GetResourceVersion() {
-				saw(o, func(*coordinationv1.Lease) time.Time { return time.Now() })
-			}
-		},
-		DeleteFunc: func(o any) { saw(o, func(*coordinationv1.Lease) time.Time { return time.Time{} }) },
+		if lease.Name == l.Ring.Name && !lease.Spec.RenewTime.Time.Before(began) {
+			announce()
+		}
 	})
 	if err == nil {
 		err = l.renew(ctx)

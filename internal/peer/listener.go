@@ -3,6 +3,8 @@ package peer
 import (
 	"crypto/tls"
 	"net"
+
+	"github.com/rouse-dev/rouse/internal/socket"
 )
 
 // Listener secures a listener. Its connections hide their TLS from net/http, which then takes
@@ -13,15 +15,10 @@ func Listener(inner net.Listener, config *tls.Config) net.Listener {
 
 type listener struct{ net.Listener }
 
-type halfCloser interface {
-	net.Conn
-	CloseWrite() error
-}
-
 func (l listener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return struct{ halfCloser }{conn.(*tls.Conn)}, nil
+	return struct{ socket.HalfCloser }{conn.(*tls.Conn)}, nil
 }

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"sync"
+
+	"github.com/rouse-dev/rouse/internal/socket"
 )
 
 // Serve joins each connection to a new one to an address, until the listener is closed.
@@ -31,7 +33,7 @@ func Serve(listener net.Listener, network, address string) error {
 
 // pour passes on an end in one direction, and an error in both.
 func pour(to, from net.Conn) {
-	if _, err := io.Copy(to, from); err != nil || to.(interface{ CloseWrite() error }).CloseWrite() != nil {
+	if _, err := io.Copy(to, from); err != nil || to.(socket.HalfCloser).CloseWrite() != nil {
 		to.Close()
 		from.Close()
 	}

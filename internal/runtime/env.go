@@ -15,13 +15,6 @@ import (
 	"github.com/rouse-dev/rouse/api/serving"
 )
 
-// Sources reads the objects that variables and volumes come from. A missing object is nil or false, with no error.
-type Sources interface {
-	Secret(ctx context.Context, name types.NamespacedName) (map[string]string, error)
-	ConfigMap(ctx context.Context, name types.NamespacedName) (map[string]string, error)
-	Claim(ctx context.Context, name types.NamespacedName) (exists bool, err error)
-}
-
 // Environment is what an instance, or one of its containers, is given. It remembers which of that is secret.
 type Environment struct {
 	Values map[string]string
@@ -109,39 +102,6 @@ func resourceField(resources *corev1.ResourceRequirements, ref *corev1.ResourceF
 	}
 	divisor := cmp.Or(ref.Divisor.MilliValue(), 1000)
 	return strconv.FormatInt((amount.MilliValue()+divisor-1)/divisor, 10)
-}
-
-// Source is a Secret or a ConfigMap.
-type Source struct {
-	Secret   bool
-	Name     string
-	Optional *bool
-}
-
-// Required reports whether it, and any key that is asked of it, must exist.
-func (s Source) Required() bool { return s.Optional == nil || !*s.Optional }
-
-func (s Source) String() string {
-	if s.Secret {
-		return fmt.Sprintf("the Secret %q", s.Name)
-	}
-	return fmt.Sprintf("the ConfigMap %q", s.Name)
-}
-
-// Read returns the source's data.
-func (s Source) Read(ctx context.Context, sources Sources, namespace string) (map[string]string, error) {
-	read := sources.ConfigMap
-	if s.Secret {
-		read = sources.Secret
-	}
-	data, err := read(ctx, types.NamespacedName{Namespace: namespace, Name: s.Name})
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %v: %w", s, err)
-	}
-	if data == nil && s.Required() {
-		return nil, fmt.Errorf("%v does not exist in the namespace %s", s, namespace)
-	}
-	return data, nil
 }
 
 // Read returns a source's data, and remembers it if it is secret.

@@ -1,6 +1,6 @@
 // Package trigger reads the sources of load that ScaledObjects and ScaledJobs name.
 //
-// A type is one function, in a file of its own, and one line of types. The function asks for its keys and returns
+// A type is one function, in a file of its own, and one line of constructors. The function asks for its keys and returns
 // a reader. It does no I/O, so that admission can call it to learn what is wrong with a trigger's metadata.
 package trigger
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/rouse-dev/rouse/api/serving"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
-	"github.com/rouse-dev/rouse/api/serving/v1beta1"
 )
 
 // arrivalGrace is how long an object that is referred to may be absent before that is a verdict.
@@ -76,67 +75,4 @@ func pendingFor(was v1.Condition, now time.Time) time.Duration {
 		was.LastTransitionTime.Time = now
 	}
 	return min(max(now.Sub(was.LastTransitionTime.Time)/10, 50*time.Millisecond), 2*time.Second)
-}
-
-// Mapping is what is known about a DomainMapping.
-type Mapping struct {
-	URL string
-	// Target is the Route that it leads to, or nil if there is none.
-	Target            *v1.Route
-	Unserved, Pending string
-	Certificate       v1.Condition
-}
-
-// DomainMapping returns a DomainMapping's next status, and how soon time alone may change it.
-func DomainMapping(m *v1beta1.DomainMapping, f Mapping, now time.Time) (status v1beta1.DomainMappingStatus, again time.Duration) {
-	claimed, resolved, ingress := holds, holds, holds
-	if f.Unserved != "" {
-		claimed = failed(DomainAlreadyClaimed, "%s", f.Unserved)
-	}
-	if ref := m.Spec.Ref; f.Target == nil {
-		resolved, again = afterGrace(failed(ResolveFailed, "%s %s does not exist.", ref.Kind, ref.Name), m.Status.Condition(v1.ReferenceResolved), now)
-	}
-	if f.Unserved != "" || f.Target == nil || len(f.Target.Status.Traffic) == 0 {
-		ingress = open(IngressNotConfigured, "The host leads to no ready revision yet.")
-	} else if f.Pending != "" {
-		ingress, again = open(IngressNotConfigured, "%s", f.Pending), pendingFor(m.Status.Condition(v1.IngressReady), now)
-	}
-	status.URL, status.Address = f.URL, &v1.Addressable{URL: f.URL}
-	status.Status = conclude(&m.Status.Status, m.Generation, now, as(v1.DomainClaimed, claimed),
-		as(v1.ReferenceResolved, resolved), as(v1.IngressReady, ingress), as(v1.CertificateProvisioned, f.Certificate))
-	return status, again
-}
-
-// TLS is what is known about serving a host over HTTPS.
-type TLS struct {
-	Listening bool   // the gateway has a listener for it
-	InFront   bool   // something before the gateway does it
-	Redirect  bool   // the host asks for it
-	Secret    string // the host's own certificate, if it names one
-	Loaded    bool   // the gateway has a certificate for the host
-	Problem   error  // why the Secret as it is now cannot be used
-}
-
-// Secure reports whether the host can be reached over HTTPS.
-func (t TLS) Secure() bool { return t.InFront || t.Listening && t.Loaded }
-
-// Condition is the host's CertificateProvisioned.
-func (t TLS) Condition() v1.Condition {
-	switch {
-	case t.Listening && t.Loaded && t.Problem != nil:
-		return noted(CertificateNotRenewed, "The last good certificate is still served: %v.", t.Problem)
-	case t.Listening && t.Loaded:
-		return noted(CertificateExternallyProvided, "The certificate comes from a Secret.")
-	case t.Secret != "" && !t.Listening:
-		return failed(CertificateProvisionFailed, "Rouse has no HTTPS listener; start it with --listen-tls.")
-	case t.Secret != "" && t.Problem != nil:
-		return failed(CertificateProvisionFailed, "%s.", capitalized(t.Problem.Error()))
-	case t.Secret != "":
-		return open(CertificateNotReady, "Waiting for the Secret %s.", t.Secret)
-	case t.Listening && t.Problem != nil:
-		return noted(HTTPDowngrade, "Only HTTP is served: %v.", t.Problem)
-	case t.Redirect && !t.InFront:
-		return noted(HTTPDowngrade, "HTTP is not redirected, because there is no HTTPS to redirect to: that needs --listen-tls, and a certificate for the host.")
-	}
-	return noted(TLSNotEnabled, "The gateway serves this host over HTTP.")
 }

@@ -54,25 +54,22 @@ func poolSpec(set *appsv1.ReplicaSet, settings *serving.Settings) *pool.Spec {
 
 // asOnCluster spells out what a kubelet takes for granted, and the runtimes do not.
 func asOnCluster(pod corev1.PodSpec) corev1.PodSpec {
-	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
-		for i := range containers {
-			c := &containers[i]
-			for _, p := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
-				if p != nil && p.HTTPGet != nil {
-					p.HTTPGet.Port = intstr.FromInt32(v1.PortNumber(p.HTTPGet.Port, c))
-				} else if p != nil && p.TCPSocket != nil {
-					p.TCPSocket.Port = intstr.FromInt32(v1.PortNumber(p.TCPSocket.Port, c))
-				}
+	for _, c := range runtime.Containers(&pod) {
+		for _, p := range runtime.Probes(c) {
+			if p.HTTPGet != nil {
+				p.HTTPGet.Port = intstr.FromInt32(v1.PortNumber(p.HTTPGet.Port, c))
+			} else if p.TCPSocket != nil {
+				p.TCPSocket.Port = intstr.FromInt32(v1.PortNumber(p.TCPSocket.Port, c))
 			}
-			if p := c.ReadinessProbe; p != nil && p.PeriodSeconds == 0 {
-				p.PeriodSeconds = 10
-			}
-			for j := range c.VolumeMounts {
-				m := &c.VolumeMounts[j]
-				m.ReadOnly = m.ReadOnly || slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
-					return v.Name == m.Name && (v.Secret != nil || v.ConfigMap != nil || v.Projected != nil)
-				})
-			}
+		}
+		if p := c.ReadinessProbe; p != nil && p.PeriodSeconds == 0 {
+			p.PeriodSeconds = 10
+		}
+		for j := range c.VolumeMounts {
+			m := &c.VolumeMounts[j]
+			m.ReadOnly = m.ReadOnly || slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
+				return v.Name == m.Name && (v.Secret != nil || v.ConfigMap != nil || v.Projected != nil)
+			})
 		}
 	}
 	return pod

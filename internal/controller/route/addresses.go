@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/rouse-dev/rouse/api/serving"
@@ -47,7 +46,7 @@ func (a addresses) keep(ctx context.Context, p *controller.Pass, r *v1.Route, s 
 				err = p.Update(ctx, next)
 			}
 		}
-		if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		if controller.Refused(err) {
 			s.Pending = fmt.Sprintf("Its core Service cannot be made: %v.", err)
 		} else if err != nil {
 			return err

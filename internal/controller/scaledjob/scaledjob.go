@@ -3,15 +3,12 @@ package scaledjob
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -125,12 +122,7 @@ func (c *Controller) decode(raw *unstructured.Unstructured) (*v1alpha1.ScaledJob
 		sj, _ = controller.ScaledJob(bare) // the schema holds for the rest
 		return sj, err
 	}
-	for _, mistake := range sj.Validate(c.Settings()).Mistakes() {
-		if !strings.HasPrefix(mistake.Path, "metadata.annotations") {
-			return sj, errors.New(mistake.String())
-		}
-	}
-	return sj, nil
+	return sj, verdict.Invalid(sj.Validate(c.Settings()))
 }
 
 func (c *Controller) begin(ctx context.Context, p *controller.Pass, raw *unstructured.Unstructured, sj *v1alpha1.ScaledJob, paused bool) *loop {
@@ -173,7 +165,7 @@ func (l *loop) run(ctx context.Context, p *controller.Pass, sj *v1alpha1.ScaledJ
 		l.spent[i] = r.At
 	}
 	err = create(ctx, p, sj, o, scale.NewJobs(&sj.Spec, readings, jobs))
-	if l.refusal = nil; apierrors.IsInvalid(err) || apierrors.IsForbidden(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+	if l.refusal = nil; controller.Refused(err) {
 		l.refusal, err = err, nil
 	}
 	return err

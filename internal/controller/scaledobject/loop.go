@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -154,11 +153,8 @@ func (c *Controller) judge(ctx context.Context, l *loop, so *v1alpha1.ScaledObje
 	}
 	l.stopTriggers()
 	l.generation = so.Generation
-	l.formula, l.invalid = scale.NewFormula(&so.Spec)
-	for _, mistake := range so.Validate(c.Settings()).Mistakes() {
-		if l.invalid == nil && !strings.HasPrefix(mistake.Path, "metadata.annotations") {
-			l.invalid = errors.New(mistake.String())
-		}
+	if l.formula, l.invalid = scale.NewFormula(&so.Spec); l.invalid == nil {
+		l.invalid = verdict.Invalid(so.Validate(c.Settings()))
 	}
 	return options, nil
 }

@@ -44,14 +44,13 @@ func (e *engine) untag(revision types.NamespacedName) {
 // images returns, by container, a name that always means the same image: its digest or, if no registry has it, its id.
 // Once a revision is pinned this asks nothing, not even of the engine.
 func (e *engine) images(ctx context.Context, t *runtime.Template, progress func(string)) (map[string]string, error) {
-	containers := slices.Concat(t.Spec.InitContainers, t.Spec.Containers)
+	containers := runtime.Containers(&t.Spec.PodSpec)
 	if len(t.Images) == len(containers) {
 		return t.Images, nil
 	}
 	return e.runtime.lookups.Once(t, func() (map[string]string, error) {
 		images := map[string]string{}
-		for i := range containers {
-			c := &containers[i]
+		for _, c := range containers {
 			found, err := e.obtain(ctx, t, c, progress)
 			if err == nil {
 				_, err = e.ImageTag(ctx, client.ImageTagOptions{Source: found.ID, Target: e.keptAs(t.Revision) + ":" + c.Name})

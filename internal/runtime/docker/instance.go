@@ -145,7 +145,7 @@ func (in *instance) initialize(ctx context.Context, c *corev1.Container, launch 
 
 // probeSidecar keeps the start waiting until a sidecar is ready, and ends the instance if it must be replaced.
 func (in *instance) probeSidecar(c *corev1.Container, t *task, pending *sync.WaitGroup, progress func(string)) {
-	if c.ReadinessProbe == nil && c.LivenessProbe == nil && c.StartupProbe == nil {
+	if len(runtime.Probes(c)) == 0 {
 		return
 	}
 	pending.Add(1)

@@ -100,7 +100,6 @@ func settleUser(config *container.Config, imageUser string, nonRoot bool) error 
 // probePort is the port that a probe names by number, or 0.
 func probePort(p *corev1.Probe) int32 {
 	switch {
-	case p == nil:
 	case p.HTTPGet != nil:
 		return p.HTTPGet.Port.IntVal
 	case p.TCPSocket != nil:
@@ -115,7 +114,7 @@ func probePort(p *corev1.Probe) int32 {
 func portsOf(spec *v1.RevisionSpec) []int32 {
 	ports := []int32{spec.ServingPort()}
 	for _, c := range spec.Containers {
-		for _, p := range []*corev1.Probe{c.ReadinessProbe, c.LivenessProbe, c.StartupProbe} {
+		for _, p := range runtime.Probes(&c) {
 			if port := probePort(p); port > 0 && !slices.Contains(ports, port) {
 				ports = append(ports, port)
 			}

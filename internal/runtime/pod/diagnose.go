@@ -174,10 +174,8 @@ func Trim(object any) (any, error) {
 	if !ok {
 		return object, nil
 	}
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i, c := range containers {
-			containers[i] = corev1.Container{Name: c.Name, Image: c.Image, RestartPolicy: c.RestartPolicy}
-		}
+	for _, c := range runtime.Containers(&pod.Spec) {
+		*c = corev1.Container{Name: c.Name, Image: c.Image, RestartPolicy: c.RestartPolicy}
 	}
 	pod.Spec = corev1.PodSpec{InitContainers: pod.Spec.InitContainers, Containers: pod.Spec.Containers, ReadinessGates: pod.Spec.ReadinessGates}
 	pod.ManagedFields, pod.Annotations = nil, nil

@@ -36,8 +36,8 @@ func (r *Runtime) lookUp(t *runtime.Template, settings *serving.Deployment) map[
 	ctx, cancel := context.WithTimeout(context.Background(), settings.ResolutionTimeout)
 	defer cancel()
 	images, logins := map[string]string{}, sync.OnceValue(func() registry.PullSecrets { return r.pullSecrets(ctx, t) })
-	for _, c := range slices.Concat(t.Spec.InitContainers, t.Spec.Containers) {
-		if t.Images[c.Name] != "" || !pinnable(&c, settings) || registry.Pin(c.Image, c.Image) != "" {
+	for _, c := range runtime.Containers(&t.Spec.PodSpec) {
+		if t.Images[c.Name] != "" || !pinnable(c, settings) || registry.Pin(c.Image, c.Image) != "" {
 			continue
 		}
 		digest, err := registry.Resolve(ctx, c.Image, logins())
@@ -69,15 +69,15 @@ func (r *Runtime) pullSecrets(ctx context.Context, t *runtime.Template) registry
 // running returns the digests of the images that a Pod runs, where they could be pulled again.
 func running(pod *corev1.Pod, t *runtime.Template, settings *serving.Deployment) map[string]string {
 	candidates := map[string][]string{}
-	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+	for _, c := range runtime.Containers(&pod.Spec) {
 		candidates[c.Name] = []string{c.Image}
 	}
 	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		candidates[s.Name] = append(candidates[s.Name], s.ImageID)
 	}
 	images := map[string]string{}
-	for _, c := range slices.Concat(t.Spec.InitContainers, t.Spec.Containers) {
-		if !pinnable(&c, settings) {
+	for _, c := range runtime.Containers(&t.Spec.PodSpec) {
+		if !pinnable(c, settings) {
 			candidates[c.Name] = []string{c.Image}
 		}
 		if digest := registry.Pin(c.Image, candidates[c.Name]...); digest != "" {

@@ -19,23 +19,20 @@ import (
 func manifest(t *runtime.Template, name string, images map[string]string, settings *serving.Deployment) *corev1.Pod {
 	spec, port := t.Spec.DeepCopy(), t.Spec.ServingPort()
 	main := spec.ServingContainer()
-	for _, containers := range [][]corev1.Container{spec.InitContainers, spec.Containers} {
-		for i := range containers {
-			c := &containers[i]
-			c.Image = cmp.Or(images[c.Name], c.Image)
-			c.TerminationMessagePolicy = cmp.Or(c.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
-			contract := t.Contract(c.Name, strconv.Itoa(int(port)))
-			// They come first, so that the user's variables can refer to them.
-			for _, variable := range slices.Sorted(maps.Keys(contract)) {
-				c.Env = slices.Insert(c.Env, 0, corev1.EnvVar{Name: variable, Value: contract[variable]})
-			}
-			for _, probe := range []*corev1.Probe{c.ReadinessProbe, c.LivenessProbe, c.StartupProbe} {
-				aim(probe, port)
-			}
-			if probe := c.ReadinessProbe; probe != nil {
-				// Requests may be waiting on the kubelet's word, and a disruption budget counts by it.
-				probe.PeriodSeconds = cmp.Or(probe.PeriodSeconds, 1)
-			}
+	for _, c := range runtime.Containers(&spec.PodSpec) {
+		c.Image = cmp.Or(images[c.Name], c.Image)
+		c.TerminationMessagePolicy = cmp.Or(c.TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
+		contract := t.Contract(c.Name, strconv.Itoa(int(port)))
+		// They come first, so that the user's variables can refer to them.
+		for _, variable := range slices.Sorted(maps.Keys(contract)) {
+			c.Env = slices.Insert(c.Env, 0, corev1.EnvVar{Name: variable, Value: contract[variable]})
+		}
+		for _, probe := range runtime.Probes(c) {
+			aim(probe, port)
+		}
+		if probe := c.ReadinessProbe; probe != nil {
+			// Requests may be waiting on the kubelet's word, and a disruption budget counts by it.
+			probe.PeriodSeconds = cmp.Or(probe.PeriodSeconds, 1)
 		}
 	}
 	main.Ports = []corev1.ContainerPort{{Name: "user-port", ContainerPort: port, Protocol: corev1.ProtocolTCP}}
@@ -61,7 +58,6 @@ func manifest(t *runtime.Template, name string, images map[string]string, settin
 // aim points a probe at its own Pod, and at the serving port unless it has the number of another.
 func aim(p *corev1.Probe, port int32) {
 	switch {
-	case p == nil:
 	case p.HTTPGet != nil:
 		p.HTTPGet.Host, p.HTTPGet.Port = "", intstr.FromInt32(cmp.Or(p.HTTPGet.Port.IntVal, port))
 	case p.TCPSocket != nil:

@@ -2,6 +2,7 @@
 package pod
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/rouse-dev/rouse/api/serving"
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
+	"github.com/rouse-dev/rouse/internal/informer"
 	"github.com/rouse-dev/rouse/internal/runtime"
 )
 
@@ -51,17 +53,7 @@ func New(o Options) *Runtime {
 
 // Watch follows the Pods, with no queue between, and returns once it has seen all that exist.
 func (r *Runtime) Watch(ctx context.Context, pods cache.Informer) error {
-	// any is the informer's.
-	registration, err := pods.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(object any) { r.saw(object.(*corev1.Pod), false) },
-		UpdateFunc: func(_, object any) { r.saw(object.(*corev1.Pod), false) },
-		DeleteFunc: func(object any) {
-			if last, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
-				object = last.Obj
-			}
-			r.saw(object.(*corev1.Pod), true)
-		},
-	})
+	registration, err := informer.Follow(pods, func(old, next *corev1.Pod) { r.saw(cmp.Or(next, old), next == nil) })
 	if err == nil && !toolscache.WaitForCacheSync(ctx.Done(), registration.HasSynced) {
 		err = ctx.Err()
 	}

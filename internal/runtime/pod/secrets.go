@@ -39,7 +39,7 @@ func (r *Runtime) redacted(text string, t *runtime.Template) string {
 }
 
 func secretsOf(spec *corev1.PodSpec) (names []string) {
-	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
+	for _, c := range runtime.Containers(spec) {
 		for _, from := range c.EnvFrom {
 			if from.SecretRef != nil {
 				names = append(names, from.SecretRef.Name)

@@ -1,0 +1,58 @@
+package serving
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/rouse-dev/rouse/internal/option"
+)
+
+// Defaults are the values for, and bounds on, fields of a revision.
+type Defaults struct {
+	TimeoutSeconds              int
+	MaxTimeoutSeconds           int
+	ResponseStartTimeoutSeconds int
+	IdleTimeoutSeconds          int
+	Concurrency                 int
+	MaxConcurrency              int
+	AllowZeroConcurrency        bool
+	EnableServiceLinks          *bool // nil leaves it to Kubernetes
+	ContainerName               string
+	InitContainerName           string
+	Resources                   corev1.ResourceRequirements
+}
+
+func (d *Defaults) options() option.Table {
+	table := option.Table{
+		{Key: "revision-timeout-seconds", Set: option.Int(&d.TimeoutSeconds, 1, option.Unbounded)},
+		{Key: "max-revision-timeout-seconds", Set: option.Int(&d.MaxTimeoutSeconds, 1, option.Unbounded)},
+		{Key: "revision-response-start-timeout-seconds", Set: option.Int(&d.ResponseStartTimeoutSeconds, 0, option.Unbounded)},
+		{Key: "revision-idle-timeout-seconds", Set: option.Int(&d.IdleTimeoutSeconds, 0, option.Unbounded)},
+		{Key: "container-concurrency", Set: option.Int(&d.Concurrency, 0, option.Unbounded)},
+		{Key: "container-concurrency-max-limit", Set: option.Int(&d.MaxConcurrency, 1, option.Unbounded)},
+		{Key: "allow-container-concurrency-zero", Set: option.Bool(&d.AllowZeroConcurrency)},
+		{Key: "enable-service-links", Set: option.Bool(d.EnableServiceLinks).Or("default", func() { d.EnableServiceLinks = nil })},
+		{Key: "container-name-template", Set: setContainerName(&d.ContainerName)},
+		{Key: "init-container-name-template", Set: setContainerName(&d.InitContainerName)},
+	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage} {
+		table = append(table,
+			option.Option{Key: "revision-" + string(name) + "-request", Set: setResource(&d.Resources.Requests, name)},
+			option.Option{Key: "revision-" + string(name) + "-limit", Set: setResource(&d.Resources.Limits, name)})
+	}
+	return table
+}
+
+func setResource(list *corev1.ResourceList, name corev1.ResourceName) option.Setter {
+	return func(value string) error {
+		amount, err := resource.ParseQuantity(value)
+		if err != nil {
+			return err
+		}
+		if *list == nil {
+			*list = corev1.ResourceList{}
+		}
+		(*list)[name] = amount
+		return nil
+	}
+}

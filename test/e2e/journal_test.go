@@ -1,0 +1,93 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	h "github.com/rouse-dev/rouse/internal/harness"
+)
+
+// gate is a file that does not exist until it is opened.
+type gate string
+
+func newGate(t *testing.T) gate { return gate(filepath.Join(t.TempDir(), "gate")) }
+
+func (g gate) open(t *testing.T) {
+	t.Helper()
+	h.Must(t, os.WriteFile(string(g), nil, 0o600))
+}
+
+func (g gate) close(t *testing.T) {
+	t.Helper()
+	h.Must(t, os.Remove(string(g)))
+}
+
+// held is the target of a request that lasts until the gate opens.
+func (g gate) held() string { return "/?id=held&until=" + string(g) }
+
+// journal is the file in which instances of the app record what happens to them.
+type journal string
+
+type entry struct {
+	pid                    int
+	version, event, detail string
+}
+
+func newJournal(t *testing.T) journal { return journal(filepath.Join(t.TempDir(), "journal")) }
+
+func (j journal) setting() string { return "JOURNAL=" + string(j) }
+
+// entries returns those of an event, or all.
+func (j journal) entries(event string) (all []entry) {
+	text, _ := os.ReadFile(string(j)) // it does not exist before the first entry
+	for line := range strings.Lines(string(text)) {
+		if fields := strings.Split(strings.TrimSuffix(line, "\n"), " "); len(fields) == 4 && (event == "" || fields[2] == event) {
+			pid, _ := strconv.Atoi(fields[0])
+			all = append(all, entry{pid, fields[1], fields[2], fields[3]})
+		}
+	}
+	return all
+}
+
+func (j journal) count(event string) int { return len(j.entries(event)) }
+
+func (j journal) await(t *testing.T, event string, n int) {
+	t.Helper()
+	h.Eventually(t, "the journal has "+strconv.Itoa(n)+" of "+event, func() bool { return j.count(event) >= n })
+}
+
+// running replays the journal, and returns the fewest and most instances that were between
+// an event and their end, from the first time that there were at least from.
+func (j journal) running(event string, from int) (fewest, most int) {
+	live, begun := map[int]bool{}, false
+	for _, e := range j.entries("") {
+		switch e.event {
+		case event:
+			live[e.pid] = true
+		case "term":
+			delete(live, e.pid)
+		}
+		if !begun && len(live) >= from {
+			begun, fewest = true, len(live)
+		}
+		fewest, most = min(fewest, len(live)), max(most, len(live))
+	}
+	return fewest, most
+}
+
+// checkOrderly fails if an instance was stopped while busy, was overloaded, or got a POST that another had.
+func (j journal) checkOrderly(t *testing.T) {
+	t.Helper()
+	posts := map[string]bool{}
+	for _, e := range j.entries("") {
+		if e.event == "overload" || e.event == "term" && e.detail != "0" || posts[e.detail] {
+			t.Fatalf("the journal has %+v", e)
+		}
+		if strings.HasPrefix(e.detail, "POST") {
+			posts[e.detail] = true
+		}
+	}
+}
