@@ -81,7 +81,7 @@ func Reconcile[K comparable](ctx context.Context, s *Shell, r Reconciler[K], key
 // It is for start-up, and for the objects that are another replica's duty.
 func Follow[K comparable](ctx context.Context, s *Shell, r Reconciler[K], key K) (time.Duration, error) {
 	again, err := r(ctx, &Pass{s, following}, key)
-	if errors.Is(err, errWork) {
+	if errors.Is(err, errWork) || apierrors.IsNotFound(err) {
 		return 0, nil
 	}
 	return again, err

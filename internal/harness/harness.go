@@ -111,6 +111,9 @@ func Up(t testing.TB, flags ...string) *Server {
 
 func newServer(t testing.TB, flags []string) *Server {
 	s := &Server{T: t, Dir: filepath.Join(t.TempDir(), "data"), Namespace: "default", flags: flags}
+	if _, measuring := t.(*testing.B); !measuring {
+		seed(t, s.Dir)
+	}
 	t.Cleanup(func() {
 		if s.Images != nil {
 			s.Signal(syscall.SIGTERM) // containers would outlast a kill

@@ -195,24 +195,30 @@ func TestClusterARegistryThatErrsFailsNothing(t *testing.T) {
 func TestClusterTagsArePinned(t *testing.T) {
 	ownCluster(t)
 	s := inCluster(t)
-	registry, tag := s.Images.Registry, "private-"+s.Namespace+":1"
+	registry := s.Images.Registry
 	// Rouse's Pods cannot reach the node's loopback, so there only the kubelet can say what the tag is.
 	hosts := map[string]string{"near": registry.Prefix, "far": "127.0.0.1:5000"}
 	login := map[string]string{"username": h.RegistryUser, "password": h.RegistryPassword}
 	logins, err := json.Marshal(map[string]map[string]map[string]string{"auths": {hosts["near"]: login, hosts["far"]: login}})
 	h.Must(t, err)
 	s.Submit(&corev1.Secret{ObjectMeta: named("pull"), Type: corev1.SecretTypeDockerConfigJson, Data: map[string][]byte{corev1.DockerConfigJsonKey: logins}})
-	_, digest, _ := strings.Cut(registry.Push(t, tag, h.App, "/app", "VERSION=one", "FOR="+s.Namespace), "@")
+	// Each has an image of its own: of one that a node has under two names, the kubelet may give either.
+	repository := func(name string) string { return "private-" + s.Namespace + "-" + name }
+	push := func(name, version string) (digest string) {
+		_, digest, _ = strings.Cut(registry.Push(t, repository(name)+":1", h.App, "/app", "VERSION="+version, "FOR="+repository(name)), "@")
+		return digest
+	}
 	services := map[string]*v1.Service{}
 	for name, host := range hosts {
-		services[name] = withImage(host+"/"+tag, h.Service(name, "window=6s"))
+		digest := push(name, "one")
+		services[name] = withImage(host+"/"+repository(name)+":1", h.Service(name, "window=6s"))
 		services[name].Spec.Template.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{Name: "pull"}}
 		h.Container(services[name]).ImagePullPolicy = corev1.PullAlways
 		s.Apply(services[name]).Expect(0)
-		equal(t, name+": the digest", s.Revision(name + "-00001").Status.ContainerStatuses[0].ImageDigest, host+"/private-"+s.Namespace+"@"+digest)
+		equal(t, name+": the digest", s.Revision(name + "-00001").Status.ContainerStatuses[0].ImageDigest, host+"/"+repository(name)+"@"+digest)
 		equal(t, name+": the first Pod had a digest", strings.Contains(onlyPod(s, name).Spec.Containers[0].Image, "@"), name == "near")
+		push(name, "two")
 	}
-	registry.Push(t, tag, h.App, "/app", "VERSION=two", "FOR="+s.Namespace)
 	s.AwaitZero("near", "far")
 	for name, service := range services {
 		equal(t, name+": the version after a sleep", s.Get(name, "/").Version, "one")

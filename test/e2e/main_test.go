@@ -18,7 +18,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// These tests mostly wait, so more of them than there are processors can run at once.
-	parallel := "6"
+	parallel := "10"
 	if h.HaveCluster() || h.EngineScript != "" {
 		parallel = "3"
 	}

@@ -221,16 +221,17 @@ func TestIdlePathsNeitherWakeNorKeepAwake(t *testing.T) {
 	s, j, needed := up(t), newJournal(t), newGate(t)
 	needed.open(t)
 	s.Apply(quickCrashes(), h.Service("hello", "window=6s", serving.IdlePathsAnnotation+"=/healthz", "NEEDS="+string(needed), j.setting())).Expect(0)
+	j.await(t, "term", 1)
 	s.Get("hello", "/")
 	equal(t, "the answer while awake", s.Try("hello", "/healthz").Body, "healthy\n")
 	h.Eventually(t, "it sleeps though it is polled", func() bool {
 		s.Get("hello", "/healthz")
-		return j.count("term") == 1
+		return j.count("term") == 2
 	})
 	for range 20 {
 		equal(t, "the answer while asleep", s.Try("hello", "/healthz?probe").Body, "ok\n")
 	}
-	equal(t, "starts", j.count("start"), 1)
+	equal(t, "starts, the proof included", j.count("start"), 2)
 
 	needed.close(t)
 	equal(t, "status", s.Try("hello", "/").Status, http.StatusServiceUnavailable)

@@ -44,6 +44,7 @@ func TestStreamsOutliveTheResponseStartTimeoutAndKeepTheirInstance(t *testing.T)
 	other := service.DeepCopy()
 	other.Name = "socket"
 	s.Apply(service, other).Expect(0)
+	j.await(t, "term", 2)
 	socket := openSocket(t, s, "socket")
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, s.Gateway+"/events?every=3s", nil)
 	h.Must(t, err)
@@ -60,7 +61,7 @@ func TestStreamsOutliveTheResponseStartTimeoutAndKeepTheirInstance(t *testing.T)
 		equal(t, "an event's line", line == "\n" || strings.HasPrefix(line, "data: "), true)
 	}
 	echo(t, socket)
-	equal(t, "instances stopped", j.count("term"), 0)
+	equal(t, "instances stopped, beside the proofs", j.count("term")-2, 0)
 	equal(t, "status of a late answer", s.Try("events", "/?sleep=1m").Status, http.StatusGatewayTimeout)
 }
 
