@@ -4,6 +4,8 @@ export PATH := $(ROUSE_TOOLS)/bin:$(PATH):/usr/sbin
 # With these, the builds with and without cgo, the linter and the packages share nearly all that they compile.
 COMMON_TAGS := netgo,osusergo
 export GOFLAGS += -trimpath -tags=$(COMMON_TAGS)
+# make lint vets. If go test did too, it would analyse every dependency again.
+GOFLAGS += -vet=off
 # Built once, for every test of a run.
 export ROUSE_BINARY := $(CURDIR)/bin/rouse
 STATIC_BINARY := $(CURDIR)/bin/rouse-static
@@ -15,7 +17,7 @@ FAULTS := go test -count=1 -timeout 24h -run UnderFaults ./test/faults
 
 CONCURRENT := express gateway logstore pool probe runtime/process
 
-.PHONY: build build-static test test-all test-clients test-brokers test-race test-portable test-size test-engine test-cluster soak soak-process soak-engine soak-cluster fuzz vulnerabilities conformance bench bench-engine bench-cluster lint tools generate check-generated
+.PHONY: build build-static test test-all test-clients test-brokers test-race test-portable test-size test-engine test-cluster soak soak-process soak-engine soak-cluster fuzz vulnerabilities conformance bench bench-engine bench-cluster lint tools generate check-generated check-macos ahead
 
 build:
 	go build -o $(ROUSE_BINARY) ./cmd/rouse
@@ -27,7 +29,9 @@ build-static:
 test: build
 	go test -count=1 -timeout 20m ./...
 
-test-all: test test-clients test-brokers test-race test-portable test-size test-engine test-cluster
+# The engine's and the cluster's tests mostly wait, each on a network of its own, so they run side by side.
+test-all: test test-clients test-brokers test-race test-portable test-size
+	$(MAKE) --jobs 2 --output-sync test-engine test-cluster
 
 # Real kubectl, Helm, curl, h2load, Chromium and Prometheus, and Knative's and KEDA's own Go clients.
 test-clients: build tools
@@ -44,7 +48,6 @@ test-race:
 # With no cgo SQLite has another driver, so storage is tested again.
 test-portable: build-static
 	ROUSE_BINARY=$(STATIC_BINARY) go test -count=1 -run 'Demo|SurvivesAKill|CannotWork|CoreKinds|Backup|Damaged|FormatOne|FullDisk' ./test/e2e
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/rouse
 
 test-size: build
 	go test -count=1 -timeout 20m -tags $(COMMON_TAGS),size -run '^TestSize' ./test/e2e
@@ -95,7 +98,7 @@ IMAGES := autoscale failing hellovolume helloworld multicontainer/servingcontain
 conformance: build-static tools
 	go mod download
 	CGO_ENABLED=0 go -C test/witness build -ldflags=-s -o $(CURDIR)/bin/conformance/images/ $(addprefix $(KNATIVE)/test_images/,$(IMAGES))
-	CGO_ENABLED=0 go -C test/witness test -c -vet=off -tags $(COMMON_TAGS),e2e -o $(CURDIR)/bin/conformance/ $(addprefix $(KNATIVE)/conformance/,api/v1 api/v1beta1 runtime)
+	CGO_ENABLED=0 go -C test/witness test -c -tags $(COMMON_TAGS),e2e -o $(CURDIR)/bin/conformance/ $(addprefix $(KNATIVE)/conformance/,api/v1 api/v1beta1 runtime)
 	$(ON_CLUSTER) go test -count=1 -timeout 60m -tags $(COMMON_TAGS),cluster -v ./test/conformance
 
 # Needs Linux, nginx and wrk, and a machine that is doing nothing else.
@@ -115,6 +118,16 @@ lint: tools
 	go -C test/witness vet ./...
 	golangci-lint run
 	cd test/witness && golangci-lint run
+
+check-macos:
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/rouse
+
+# Compiles what the later tests need, in their order, so that CI can do it while the earlier ones wait.
+ahead:
+	go -C test/witness list -export -deps -test ./... >/dev/null
+	go list -export -deps -test -race $(addprefix ./internal/,$(CONCURRENT)) >/dev/null
+	CGO_ENABLED=0 go list -export -deps ./cmd/rouse >/dev/null
+	$(MAKE) $(METRICS_SERVER)
 
 vulnerabilities: build
 	test/vulnerabilities
