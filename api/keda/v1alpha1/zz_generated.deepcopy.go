@@ -5,7 +5,7 @@
 package v1alpha1
 
 import (
-	v2 "k8s.io/api/autoscaling/v2"
+	"k8s.io/api/autoscaling/v2"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
