@@ -208,13 +208,13 @@ func TestAChainOfServicesWakesLinkByLink(t *testing.T) {
 	}
 	s.Apply(chain...).Expect(0)
 	s.AwaitZero(names...)
-	began := time.Now()
+	began, proofs := time.Now(), j.count("start")
 	equal(t, "the chain", s.Try("link0", "/relay").Body, "link0 link1 link2 link3 link4 link5 link6 link7 link8 link9 ")
 	// Were a wake to wait for the next whole second, ten would take nine at the least.
 	if took := time.Since(began); took > 5*time.Second {
 		t.Fatalf("it took %v", took)
 	}
-	equal(t, "starts, the proofs included", j.count("start"), 20)
+	equal(t, "starts for the request", j.count("start")-proofs, 10)
 }
 
 func TestIdlePathsNeitherWakeNorKeepAwake(t *testing.T) {
