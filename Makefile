@@ -17,7 +17,7 @@ FAULTS := go test -count=1 -timeout 24h -run UnderFaults ./test/faults
 
 CONCURRENT := express gateway logstore pool probe runtime/process
 
-.PHONY: build build-static test test-all test-clients test-brokers test-race test-portable test-size test-engine test-cluster soak soak-process soak-engine soak-cluster fuzz vulnerabilities conformance bench bench-engine bench-cluster lint tools generate check-generated check-macos ahead
+.PHONY: build build-static test test-all test-long test-clients test-brokers test-race test-portable test-size test-engine test-cluster soak soak-process soak-engine soak-cluster fuzz vulnerabilities conformance bench bench-engine bench-cluster lint tools generate check-generated check-macos ahead
 
 build:
 	go build -o $(ROUSE_BINARY) ./cmd/rouse
@@ -27,11 +27,16 @@ build-static:
 
 # Needs only Go. No results are cached, because go test cannot know when the binary has changed.
 test: build
-	go test -count=1 -timeout 20m ./...
+	go test -short -count=1 -timeout 20m ./...
 
 # The engine's and the cluster's tests mostly wait, each on a network of its own, so they run side by side.
-test-all: test test-clients test-brokers test-race test-portable test-size
+test-all: test test-long test-clients test-brokers test-race test-portable test-size
 	$(MAKE) --jobs 2 --output-sync test-engine test-cluster
+
+# What make test shortens, at full length.
+test-long: build
+	go test -count=1 ./internal/gateway ./internal/controller/simulation
+	go test -count=1 -timeout 20m -run Repeated ./test/e2e
 
 # Real kubectl, Helm, curl, h2load, Chromium and Prometheus, and Knative's and KEDA's own Go clients.
 test-clients: build tools

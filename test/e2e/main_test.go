@@ -47,6 +47,14 @@ func anywhere(t *testing.T) *h.Server {
 	return h.Up(t)
 }
 
+// repeats is how often a test with Repeated in its name goes round: n times under make test-long, and a tenth of that under make test.
+func repeats(n int) int {
+	if testing.Short() {
+		return n / 10
+	}
+	return n
+}
+
 // need returns a function that runs a program as a client of s.
 func need(t *testing.T, s *h.Server, program string) func(args ...string) h.Result {
 	t.Helper()

@@ -103,7 +103,7 @@ func TestASlowStartBreedsNoUselessInstances(t *testing.T) {
 	}
 }
 
-func TestAnywhereTheHardLimitHoldsThroughCancellationsAndRollouts(t *testing.T) {
+func TestAnywhereTheHardLimitHoldsThroughRepeatedCancellationsAndRollouts(t *testing.T) {
 	s, j := anywhere(t), newJournal(t)
 	service := oneEach("max-scale=3", j.setting())
 	s.Apply(service).Expect(0)
@@ -131,13 +131,13 @@ func TestAnywhereTheHardLimitHoldsThroughCancellationsAndRollouts(t *testing.T) 
 			}
 		})
 	}
-	for i := range 10 {
+	for i := range repeats(10) {
 		s.Apply(h.Set(service, fmt.Sprint("VERSION=", i))).Expect(0)
 	}
+	h.Eventually(t, "both kinds of request were made", func() bool { return answered.Load() > 0 && cancelled.Load() > 0 })
 	stop()
 	clients.Wait()
 	equal(t, "overloads", j.count("overload"), 0)
-	equal(t, "both kinds of request were made", answered.Load() > 0 && cancelled.Load() > 0, true)
 }
 
 func TestAnywhereScaleInStopsOnlyIdleInstances(t *testing.T) {

@@ -40,7 +40,7 @@ func TestAnywhereANewRevisionIsSizedForTheLoadBeforeItGetsIt(t *testing.T) {
 	j.checkOrderly(t)
 }
 
-func TestAnywhereRolloutsUnderLoadLoseAndRepeatNothing(t *testing.T) {
+func TestAnywhereRepeatedRolloutsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 	t.Parallel()
 	for _, duration := range []string{"0s", "1s"} {
 		t.Run(duration, func(t *testing.T) {
@@ -49,7 +49,7 @@ func TestAnywhereRolloutsUnderLoadLoseAndRepeatNothing(t *testing.T) {
 			service.Annotations = map[string]string{serving.RolloutDurationAnnotation: duration}
 			s.Apply(service).Expect(0)
 			load := s.Load(4, 15*time.Millisecond, "hello", "sleep=5ms")
-			for i := range 20 {
+			for i := range repeats(20) {
 				s.Apply(h.Set(service, fmt.Sprint("VERSION=", i))).Expect(0)
 				equal(t, "version once ready", s.Get("hello", "/").Version, fmt.Sprint(i))
 			}

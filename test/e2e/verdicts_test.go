@@ -28,14 +28,14 @@ func neverFalseAt(t *testing.T, versions []version, name string, generation int6
 	}
 }
 
-func TestAnywhereSlowStartsOfManyServicesAreNeverFalse(t *testing.T) {
+func TestAnywhereRepeatedSlowStartsOfManyServicesAreNeverFalse(t *testing.T) {
 	// Twenty Pods at once are all that a small machine can start, so on a cluster nothing runs beside this.
 	begin := anywhere
 	if h.HaveCluster() {
 		begin = func(t *testing.T) *h.Server { return h.InNamespace(t) }
 	}
 	s := begin(t)
-	const services, rounds = 20, 10
+	services, rounds := 20, repeats(10)
 	versions := record(s)
 	var names []string
 	for round := range rounds + 1 {

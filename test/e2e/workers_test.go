@@ -162,21 +162,22 @@ func unproven(so *v1alpha1.ScaledObject) *v1alpha1.ScaledObject {
 }
 
 // T2
-func TestAnywhereAPauseAlwaysEndsAsItsAnnotationSays(t *testing.T) {
+func TestAnywhereRepeatedPausesEndAsTheAnnotationSays(t *testing.T) {
 	s := anywhere(t)
 	g := s.Gauge()
 	g.Value.Store(1)
 	so := unproven(h.Scaler("worker", g.Trigger()))
 	s.Apply(so, h.Worker("worker")).Expect(0)
 	so = s.ScaledObject("worker")
-	for i := range 400 {
+	flips := repeats(400)
+	for i := range flips {
 		value, want := `"0"`, int32(0)
 		if i%2 == 1 {
 			value, want = "null", 1
 		}
 		patch := `{"metadata": {"annotations": {"` + keda.PausedReplicasAnnotation + `": ` + value + `}}}`
 		h.Must(t, s.Client.Patch(t.Context(), so, client.RawPatch("application/merge-patch+json", []byte(patch))))
-		if i%57 == 0 || i == 399 {
+		if i%57 == 0 || i == flips-1 {
 			h.Eventually(t, "the count and the condition agree", func() bool {
 				return *s.Deployment("worker").Spec.Replicas == want && condition(s, "worker", v1alpha1.Paused).IsTrue() == (want == 0)
 			})

@@ -250,8 +250,11 @@ func (w *world) step() {
 }
 
 func TestVerdictsHoldInAnyOrderOfEvents(t *testing.T) {
-	seen := map[string]int{}
-	for seed := uint64(0); seed < *seeds && !t.Failed(); seed++ {
+	seen, runs := map[string]int{}, *seeds
+	if testing.Short() {
+		runs /= 10
+	}
+	for seed := uint64(0); seed < runs && !t.Failed(); seed++ {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newWorld(t, seed)
@@ -276,7 +279,7 @@ func TestVerdictsHoldInAnyOrderOfEvents(t *testing.T) {
 		"Revision ProgressDeadlineExceeded", "Revision ExitCode5", "Revision ContainerMissing",
 		"Service RevisionFailed", "Service RevisionMissing", "Service TargetUnavailable", "Service ",
 	} {
-		if seen[verdict] < 20 && !t.Failed() {
+		if seen[verdict] < int(runs)*2/15 && !t.Failed() {
 			t.Errorf("%q was judged only %d times", verdict, seen[verdict])
 		}
 	}
