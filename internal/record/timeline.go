@@ -6,8 +6,9 @@ import (
 )
 
 const (
-	// Step is the time that a Point covers, and Span how far back they are kept.
+	// Step is the time that a Point covers.
 	Step = 5 * time.Second
+	// Span is how far back Points are kept.
 	Span = time.Hour
 	// mostWakes bounds the wakes that are kept.
 	mostWakes = 200

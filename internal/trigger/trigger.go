@@ -69,7 +69,7 @@ func build(t *v1alpha1.Trigger, c *credentials, path *field.Path) (reader, *para
 // Check returns all that can be known to be wrong with a trigger without its credentials. It stands at path.
 func Check(t *v1alpha1.Trigger, path *field.Path) serving.Findings {
 	_, p := build(t, nil, path)
-	fs := append(p.Findings, p.strays...)
+	fs := slices.Concat(p.Findings, p.strays)
 	for i := range fs {
 		fs[i].Message = p.redact(fs[i].Message)
 	}

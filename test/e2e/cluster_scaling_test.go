@@ -182,7 +182,7 @@ func TestClusterRouseLeavesKEDABeAndThenTakesOver(t *testing.T) {
 	time.Sleep(2 * time.Second)
 	equal(t, "polls while KEDA runs", g.Polls.Load(), 0)
 
-	seen := counts(s, "worker")
+	seen := counts(s)
 	h.Must(t, s.Client.Delete(context.Background(), s.Deployment("operator")))
 	awaitCondition(s, "worker", v1alpha1.Ready, "ScaledObjectReady")
 	awaitEvent(s, "worker", "TakenOver")
@@ -194,10 +194,12 @@ func TestClusterRouseLeavesKEDABeAndThenTakesOver(t *testing.T) {
 	hpa.ObjectMeta, hpa.Spec.ScaleTargetRef.Name = metav1.ObjectMeta{Namespace: s.Namespace, Name: "mine"}, "other"
 	h.Must(t, s.Client.Create(ctx, hpa))
 	h.Eventually(t, "both replicas refuse a second scaler", func() bool {
-		refused := func() bool {
-			return strings.Contains(s.Feed(s.Manifest(h.Scaler("other", g.Trigger())), h.Rouse, "apply", "-f", "-", "--dry-run").Text, "HorizontalPodAutoscaler mine")
+		for range 6 {
+			if !strings.Contains(s.Feed(s.Manifest(h.Scaler("other", g.Trigger())), h.Rouse, "apply", "-f", "-", "--dry-run").Text, "HorizontalPodAutoscaler mine") {
+				return false
+			}
 		}
-		return refused() && refused() && refused() && refused() && refused() && refused()
+		return true
 	})
 }
 

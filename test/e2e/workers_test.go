@@ -37,8 +37,9 @@ func withReplicas(n int32, d *appsv1.Deployment) *appsv1.Deployment {
 	return d
 }
 
-// counts records each count that a Deployment is given from now on.
-func counts(s *h.Server, name string) func() []int32 {
+// counts records each count that the Deployment "worker" is given from now on.
+func counts(s *h.Server) func() []int32 {
+	const name = "worker"
 	changes, seen := s.Watch(s.T.Context(), &appsv1.DeploymentList{}), []int32{*s.Deployment(name).Spec.Replicas}
 	return func() []int32 {
 		for now := s.Deployment(name); ; {
@@ -72,7 +73,7 @@ func TestAnywhereAWorkerIsProvenSleepsAndWakes(t *testing.T) {
 	equal(t, "starts", j.count("start"), 1)
 	s.AwaitCount("worker", 0)
 
-	seen := counts(s, "worker")
+	seen := counts(s)
 	for _, n := range []int32{1, 3, 2, 0} {
 		g.Value.Store(int64(n))
 		s.AwaitCount("worker", n)
@@ -106,7 +107,7 @@ func TestAnywhereAFailedRolloutIsHeldAndBlocksNothing(t *testing.T) {
 		s.Wait()
 		s.Start()
 	}
-	seen := counts(s, "worker")
+	seen := counts(s)
 	s.Apply(withReplicas(0, h.Worker("worker", crashes))).Expect(2, "Deployment worker failed")
 	time.Sleep(3 * time.Second) // well past the cooldown
 	sameCounts(t, seen(), 1)
@@ -129,7 +130,7 @@ func TestARolloutOutlastsARestartAndItsAnnotationsHold(t *testing.T) {
 	s.Signal(syscall.SIGKILL)
 	s.Wait()
 	s.Start()
-	seen := counts(s, "worker")
+	seen := counts(s)
 	s.Rouse("wait", "deploy", "worker", "--timeout=3s").Expect(3, "neither ready nor failed")
 	start.open(t)
 	s.Rouse("wait", "deploy", "worker").Expect(0)
@@ -183,7 +184,7 @@ func TestAnywhereRepeatedPausesEndAsTheAnnotationSays(t *testing.T) {
 			})
 		}
 	}
-	seen := counts(s, "worker")
+	seen := counts(s)
 	awaitPolls(t, g, 2)
 	sameCounts(t, seen(), 1)
 }
@@ -195,7 +196,7 @@ func TestAnywhereFallback(t *testing.T) {
 	so := unproven(h.Scaler("worker", g.Trigger()))
 	so.Spec.Fallback = &v1alpha1.Fallback{FailureThreshold: 3, Replicas: 2}
 	s.Apply(so, withReplicas(0, h.Worker("worker"))).Expect(0)
-	seen := counts(s, "worker")
+	seen := counts(s)
 	g.Failures.Store(2)
 	awaitPolls(t, g, 5)
 	sameCounts(t, seen(), 0)

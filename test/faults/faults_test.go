@@ -15,11 +15,12 @@ import (
 // however long it takes. In the second half of a long run it spares Rouse, so that a leak has time to show.
 func (r *run) keepBreaking(length time.Duration) levels {
 	faults := map[string]func(){KillInstance: r.killInstance, KillRouse: r.killRouse, StopSource: r.stopSource}
-	if h.ClusterScript != "" {
+	switch {
+	case h.ClusterScript != "":
 		faults[StopAPI], faults[KillRouse] = func() { r.bounce(h.ClusterScript) }, r.killReplica
-	} else if h.HaveCluster() {
+	case h.HaveCluster():
 		delete(faults, KillRouse) // its processes are out of reach
-	} else if h.EngineScript != "" {
+	case h.EngineScript != "":
 		faults[StopEngine] = func() { r.bounce(h.EngineScript) }
 	}
 	dice, kinds, began, seen := dice(100), slices.Sorted(maps.Keys(faults)), time.Now(), levels{}

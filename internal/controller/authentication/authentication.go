@@ -22,7 +22,7 @@ const gather = time.Second
 // Register starts the controller with m. A key with no namespace is that of a ClusterTriggerAuthentication.
 func Register(m *controller.Manager, leads func() bool, withJobs bool) error {
 	var later controller.Trigger
-	used := func(namespace string, triggers []v1alpha1.Trigger) []controller.Key {
+	used := func(namespace string, triggers []v1alpha1.Trigger) {
 		for _, t := range triggers {
 			if ref := t.AuthenticationRef; ref != nil && ref.IsCluster() {
 				later.Add(gather, controller.Key{Name: ref.Name})
@@ -30,20 +30,20 @@ func Register(m *controller.Manager, leads func() bool, withJobs bool) error {
 				later.Add(gather, controller.Key{Namespace: namespace, Name: ref.Name})
 			}
 		}
-		return nil
 	}
 	job, jobs := controller.RawScaledJobs()
 	sources := []source.TypedSource[controller.Key]{
 		&later, m.Again(&v1alpha1.TriggerAuthenticationList{}), m.Again(&v1alpha1.ClusterTriggerAuthenticationList{}),
 		controller.On(m, &v1alpha1.TriggerAuthentication{}, controller.OwnKey), controller.On(m, &v1alpha1.ClusterTriggerAuthentication{}, controller.OwnKey),
 		controller.On(m, &v1alpha1.ScaledObject{}, func(_ context.Context, so *v1alpha1.ScaledObject) []controller.Key {
-			return used(so.Namespace, so.Spec.Triggers)
+			used(so.Namespace, so.Spec.Triggers)
+			return nil
 		}),
 	}
 	if withJobs {
 		sources = append(sources, controller.On(m, job, func(_ context.Context, raw *unstructured.Unstructured) []controller.Key {
 			if sj, _ := controller.ScaledJob(raw); sj != nil {
-				return used(sj.Namespace, sj.Spec.Triggers)
+				used(sj.Namespace, sj.Spec.Triggers)
 			}
 			return nil
 		}))

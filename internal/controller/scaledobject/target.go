@@ -124,7 +124,7 @@ func (c *Controller) find(ctx context.Context, so *v1alpha1.ScaledObject) (t *ta
 	case kind.GroupKind() != v1alpha1.KnativeService:
 		t, err = c.findScale(ctx, kind, key)
 	case !c.Serving:
-		err = errors.New("Rouse's Serving half is switched off")
+		err = errors.New("the Serving half of Rouse is switched off")
 	default:
 		// Its count is the floor that the revisions read from the ScaledObject's status.
 		t = &target{Object: &v1.Service{}, kind: kind}
