@@ -13,6 +13,8 @@ const (
 	// longestPath keeps a long key from being stored again for each value below it. No path is untracked.
 	longestPath = 300
 	untracked   = "?"
+	// Past mostLines paths, the plain items of a list have the line of the list: a path takes more memory than its value.
+	mostLines = 100_000
 	// aliasAllowance is how many bytes aliases may add to a file, beyond a few times its own size.
 	aliasAllowance = 1 << 20
 )
@@ -61,8 +63,12 @@ func (c converter) convert(node *yaml.Node, path string, depth int) (any, error)
 	case yaml.SequenceNode:
 		items := make([]any, len(node.Content))
 		for i, item := range node.Content {
+			itemPath := untracked
+			if item.Kind != yaml.ScalarNode || len(c.lines) < mostLines {
+				itemPath = c.enter(path, strconv.Itoa(i), item.Line)
+			}
 			var err error
-			if items[i], err = c.convert(item, c.enter(path, strconv.Itoa(i), item.Line), depth+1); err != nil {
+			if items[i], err = c.convert(item, itemPath, depth+1); err != nil {
 				return nil, err
 			}
 		}

@@ -32,11 +32,14 @@ type Document struct {
 
 // Line is the line of a field, or of the nearest enclosing field that the file has; 0 if there is no file.
 func (d *Document) Line(path string) int {
-	path = d.prefix + linePath.Replace("."+path)
-	for d.lines[path] == 0 && path != "" {
+	return nearestLine(d.lines, d.prefix+linePath.Replace("."+path))
+}
+
+func nearestLine(lines map[string]int, path string) int {
+	for lines[path] == 0 && path != "" {
 		path = path[:strings.LastIndexByte(path, '.')]
 	}
-	return d.lines[path]
+	return lines[path]
 }
 
 // Position is FILE:LINE for a field.

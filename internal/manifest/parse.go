@@ -169,7 +169,7 @@ func appendObjects(documents []*Document, value any, lines map[string]int, path 
 		return documents, err
 	}
 	if object.GetAPIVersion() == "" && object.GetKind() == "" {
-		return documents, lineError{lines[path], errNotAnObject}
+		return documents, lineError{nearestLine(lines, path), errNotAnObject}
 	}
 	for _, required := range []string{"apiVersion", "kind"} {
 		if text, _ := content[required].(string); text != "" {
