@@ -29,9 +29,9 @@ build-static:
 test: build
 	go test -short -count=1 -timeout 20m ./...
 
-# The engine's and the cluster's tests mostly wait, each on a network of its own, so they run side by side.
-test-all: test test-long test-clients test-brokers test-race test-portable test-size
-	$(MAKE) --jobs 2 --output-sync test-engine test-cluster
+# One after another: beside other tests, a cluster on two cores misses its own deadlines.
+.NOTPARALLEL:
+test-all: test test-long test-clients test-brokers test-race test-portable test-size test-engine test-cluster
 
 # What make test shortens, at full length.
 test-long: build
