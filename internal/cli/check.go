@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -128,6 +129,8 @@ func (k *checker) dryRun(ctx context.Context, d *manifest.Document) (serving.Fin
 		return mistake("kind", "this server does not serve %s %s; remove it, or apply it elsewhere", d.GetAPIVersion(), d.GetKind()), nil
 	case !refused || apierrors.IsUnauthorized(err):
 		return nil, err
+	case refusal.ErrStatus.Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err):
+		return nil, fmt.Errorf("the server could not check %s, so nothing was applied; try again: %w", d, err)
 	case apierrors.IsNotFound(err) && k.namespaces[d.GetNamespace()]:
 		return nil, nil
 	case apierrors.IsNotFound(err):

@@ -40,6 +40,8 @@ func spread(s *h.Server, settings ...string) (names []string) {
 		all = append(all, h.Service(names[i], append(settings, "min-scale=1")...))
 	}
 	s.Apply(all...).Expect(0)
+	// A handover during the start can leave a second Pod for a moment.
+	h.Eventually(s.T, "each has one Pod", func() bool { return len(podUIDs(s, names...)) == len(names) })
 	return names
 }
 

@@ -65,6 +65,30 @@ func TestClusterRolesGiveNoMoreThanTheyMust(t *testing.T) {
 	equal(t, "the creator", s.Service("hello").Annotations[serving.CreatorAnnotation], "edit")
 }
 
+func TestClusterAFaultOfTheServerIsNoMistakeInTheManifest(t *testing.T) {
+	s := inCluster(t)
+	webhook := []byte(strings.ReplaceAll(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: HERE}
+webhooks:
+  - name: absent.example.com
+    clientConfig: {service: {namespace: HERE, name: absent}}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: HERE}}
+    rules: [{operations: [CREATE], apiGroups: [serving.knative.dev], apiVersions: [v1], resources: [services]}]
+    admissionReviewVersions: [v1]
+    sideEffects: None
+`, "HERE", s.Namespace))
+	s.Feed(webhook, "kubectl", "create", "-f", "-").Expect(0)
+	defer s.Feed(webhook, "kubectl", "delete", "-f", "-")
+	var result h.Result
+	h.Eventually(t, "the webhook is called", func() bool {
+		result = s.Feed(s.Manifest(h.Service("hello")), h.Rouse, "apply", "-f", "-", "--dry-run")
+		return result.Code != 0
+	})
+	lacks(t, result.Expect(1, "the server could not check Service hello", "absent.example.com").Text, "mistake")
+}
+
 func TestClusterTheChartIsWhatInstallApplies(t *testing.T) {
 	s := inCluster(t)
 	objects := func(text string) (all []string) {
