@@ -47,12 +47,16 @@ func newBrowser(t *testing.T) *browser {
 	return b
 }
 
+func (b *browser) post(path string, body []byte) h.Answer {
+	request, err := http.NewRequestWithContext(b.t.Context(), http.MethodPost, b.url+path, bytes.NewReader(body))
+	h.Must(b.t, err)
+	return h.Do(h.HTTP, request)
+}
+
 func command[T any](b *browser, path, body string, args ...any) T {
 	b.t.Helper()
-	request, err := http.NewRequestWithContext(b.t.Context(), http.MethodPost, b.url+path, bytes.NewReader(fmt.Appendf(nil, body, args...)))
-	h.Must(b.t, err)
 	var reply struct{ Value T }
-	if answer := h.Do(h.HTTP, request); !answer.OK() || json.Unmarshal([]byte(answer.Body), &reply) != nil {
+	if answer := b.post(path, fmt.Appendf(nil, body, args...)); !answer.OK() || json.Unmarshal([]byte(answer.Body), &reply) != nil {
 		b.t.Fatalf("%s: %.500v", path, answer)
 	}
 	return reply.Value
@@ -77,10 +81,14 @@ func (b *browser) awaitText(texts ...string) {
 	}
 }
 
-// act is "click", or "value" with the keys to type.
+// act is "click", or "value" with the keys to type. A row that moves is made anew, and must then be found again.
 func (b *browser) act(selector, action, keys string) {
 	for _, id := range command[map[string]string](b, "/element", `{"using": "css selector", "value": %q}`, selector) {
-		command[struct{}](b, "/element/"+id+"/"+action, `{"text": %q}`, keys)
+		if answer := b.post("/element/"+id+"/"+action, fmt.Appendf(nil, `{"text": %q}`, keys)); strings.Contains(answer.Body, "stale element reference") {
+			b.act(selector, action, keys)
+		} else if !answer.OK() {
+			b.t.Fatalf("%s: %.500v", selector, answer)
+		}
 	}
 }
 

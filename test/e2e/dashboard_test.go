@@ -34,9 +34,11 @@ func TestClientTheDashboardShowsEachStateInABrowser(t *testing.T) {
 	b.awaitText("1 failed", "Deployment worker", "1 asleep")
 	b.look("list")
 
+	b.evaluate(`document.querySelector("td a").focus()`)
 	s.Burst(9, "shop", "/?sleep=300ms")()
 	s.Apply(h.Set(shop, "VERSION=two")).Expect(0)
 	s.Rouse("traffic", "shop", "shop-00001=90", "@latest=10", "--tag", "@latest=next").Expect(0)
+	equal(t, "the focus, after other rows have changed", b.evaluate("document.activeElement.innerText"), "leaky")
 	b.act(`a[href$="name=shop"]`, "click", "")
 	b.awaitText("shop-00001 has 90% of the traffic", "The peak was 9 requests", "instance-hours saved", markup)
 	equal(t, "plots, rollouts, and pictures from the log", b.count("figure")+b.count(".queue line.rollout")+b.count("main img"), "320")

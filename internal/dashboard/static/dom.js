@@ -14,12 +14,13 @@ export const el = (tag, attributes = {}, ...children) => fill(document.createEle
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-// show leaves a part alone unless it would change, so that a selection or the focus outlasts a refresh.
+// show leaves a part, or a table's cell, alone unless it would change, so that a selection or the focus outlasts a refresh.
 export function show(parent, ...children) {
   const next = children.flat().filter(Boolean);
   next.forEach((child, i) => {
     const old = parent.children[i];
     if (!old) parent.append(child);
+    else if (old.matches("table, tbody, tr") && old.tagName === child.tagName) show(old, [...child.children]);
     else if (!old.isEqualNode(child)) old.replaceWith(child);
   });
   while (parent.children.length > next.length) parent.lastElementChild.remove();
