@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -54,6 +55,10 @@ func parse(content []byte) (documents []*Document, err error) {
 	}
 	if tooDense(text) {
 		return nil, errors.New("this file has over a million values, of under eight bytes each; if that is no mistake, split it")
+	}
+	if len(text) > 4<<20 {
+		// The parser's tree can take 30 times the text, which the collector would otherwise let double.
+		defer debug.SetGCPercent(debug.SetGCPercent(50))
 	}
 	roots, isJSON := parseJSON(text)
 	if !isJSON {
