@@ -36,6 +36,7 @@ type conn struct {
 	response response
 
 	mu       sync.Mutex
+	accepted time.Time // zero once a request has begun
 	busy     bool
 	timer    *time.Timer
 	armed    bool
@@ -44,7 +45,7 @@ type conn struct {
 
 func newConn(s *Server, tcp *net.TCPConn) *conn {
 	stream := socket.Quiet(tcp)
-	c := &conn{server: s, tcp: tcp, remote: tcp.RemoteAddr().String(), reader: bufio.NewReaderSize(stream, bufferSize)}
+	c := &conn{server: s, tcp: tcp, accepted: time.Now(), remote: tcp.RemoteAddr().String(), reader: bufio.NewReaderSize(stream, bufferSize)}
 	c.ctx, c.cancel = context.WithCancel(s.fallback.ConnContext(context.Background(), tcp))
 	c.response = response{conn: c, header: http.Header{}, out: bufio.NewWriterSize(stream, bufferSize)}
 	return c
@@ -137,7 +138,7 @@ func (c *conn) handle(request *http.Request) (reusable bool) {
 func (c *conn) begin() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch c.busy = true; {
+	switch c.busy, c.accepted = true, (time.Time{}); {
 	case c.timer == nil:
 		c.timer = time.AfterFunc(watchAfter, c.watch)
 	case !c.armed:
@@ -180,7 +181,7 @@ func (c *conn) end() (watched bool) {
 func (c *conn) closeIfIdle() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.busy {
+	if !c.busy && time.Since(c.accepted) > firstRequestGrace {
 		_ = c.tcp.SetReadDeadline(time.Unix(1, 0))
 	}
 }

@@ -134,13 +134,18 @@ func TestOnlyPlainRequestsTakeTheShortWay(t *testing.T) {
 func TestShutdownFinishesRequestsAndAClientsLeavingCancelsIts(t *testing.T) {
 	entered, release := make(chan context.Context), make(chan struct{})
 	server := New(fallback(func(_ http.ResponseWriter, r *http.Request) {
-		entered <- r.Context()
-		<-release
+		if r.URL.Path != "/quick" {
+			entered <- r.Context()
+			<-release
+		}
 	}))
 	address := listen(t, server)
 	const get = "GET / HTTP/1.1\r\nHost: a\r\n\r\n"
-	idle, leaving := send(t, address, ""), send(t, address, get)
+	idle, leaving := send(t, address, "GET /quick HTTP/1.1\r\nHost: a\r\n\r\n"), send(t, address, get)
 	defer idle.Close()
+	if _, err := idle.Read(make([]byte, bufferSize)); err != nil {
+		t.Fatal(err)
+	}
 	ctx := <-entered
 	leaving.Close()
 	<-ctx.Done()
@@ -159,5 +164,28 @@ func TestShutdownFinishesRequestsAndAClientsLeavingCancelsIts(t *testing.T) {
 	}
 	if err := <-done; err != nil {
 		t.Error(err)
+	}
+}
+
+func TestShutdownAnswersTheFirstRequestOfAConnectionThatItHasAccepted(t *testing.T) {
+	const early = "POST / HTTP/1.1\r\n"
+	for name, c := range map[string]struct{ before, after string }{
+		"plain":           {"", early + "Host: a\r\n\r\n"},
+		"handed on later": {"", early + "Host: a\r\nConnection: close\r\n\r\n"},
+		"handed on":       {early, "Host: a\r\n\r\n"},
+	} {
+		server := New(fallback(describe))
+		address := listen(t, server)
+		conn, later := send(t, address, c.before), send(t, address, "GET / HTTP/1.0\r\n\r\n")
+		defer conn.Close()
+		defer later.Close()
+		_, _ = io.ReadAll(later) // its end shows that the one before it has been accepted
+		done := make(chan error)
+		go func() { done <- server.Shutdown(t.Context()) }()
+		time.Sleep(100 * time.Millisecond)
+		_, _ = io.WriteString(conn, c.after) // the answer tells
+		if answer, err := io.ReadAll(conn); !strings.HasPrefix(string(answer), "HTTP/1.1 200") || <-done != nil {
+			t.Errorf("%s: got %q, %v", name, answer, err)
+		}
 	}
 }

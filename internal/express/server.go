@@ -22,25 +22,31 @@ import (
 
 // Server serves one listener. It takes its handler, timeouts, ConnContext and ErrorLog from its fallback.
 type Server struct {
-	fallback *http.Server
+	fallback *Graceful
 	handoff  *handoff
 	closing  atomic.Bool
 
-	mu       sync.Mutex
-	listener net.Listener
-	conns    map[*conn]bool
+	mu        sync.Mutex
+	listener  net.Listener
+	accepting bool // until Serve has noted its last connection
+	conns     map[*conn]bool
 }
 
 // New returns a server in front of fallback, all of whose fields named above must be set.
 func New(fallback *http.Server) *Server {
-	return &Server{fallback: fallback, conns: map[*conn]bool{}, handoff: &handoff{conns: make(chan net.Conn), closed: make(chan struct{})}}
+	return &Server{fallback: NewGraceful(fallback), conns: map[*conn]bool{}, handoff: &handoff{conns: make(chan net.Conn), closed: make(chan struct{})}}
 }
 
 // Serve is like that of http.Server.
 func (s *Server) Serve(listener net.Listener) error {
 	s.mu.Lock()
-	s.listener, s.handoff.addr = listener, listener.Addr()
+	s.listener, s.handoff.addr, s.accepting = listener, listener.Addr(), true
 	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.accepting = false
+	}()
 	go s.fallback.Serve(s.handoff) //nolint:errcheck // its listener fails only by being closed
 	for !s.closing.Load() {
 		raw, err := listener.Accept()
@@ -68,35 +74,36 @@ func (s *Server) forget(c *conn) {
 	delete(s.conns, c)
 }
 
-// stopAccepting returns the connections that are left.
-func (s *Server) stopAccepting() []*conn {
+// stopAccepting returns the connections that are left, and whether one more may yet come.
+func (s *Server) stopAccepting() ([]*conn, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.closing.Swap(true) && s.listener != nil {
 		s.listener.Close()
 	}
-	return slices.Collect(maps.Keys(s.conns))
+	return slices.Collect(maps.Keys(s.conns)), s.accepting
 }
 
 // Shutdown is like that of http.Server.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.fallback.SetKeepAlivesEnabled(false)
-	for left := s.stopAccepting(); len(left) > 0; left = s.stopAccepting() {
+	err := until(ctx, func() bool {
+		left, more := s.stopAccepting()
 		for _, c := range left {
 			c.closeIfIdle()
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(10 * time.Millisecond):
-		}
+		return len(left) == 0 && !more
+	})
+	if err != nil {
+		return err
 	}
 	return s.fallback.Shutdown(ctx)
 }
 
 // Close is like that of http.Server.
 func (s *Server) Close() error {
-	for _, c := range s.stopAccepting() {
+	left, _ := s.stopAccepting()
+	for _, c := range left {
 		c.tcp.Close()
 	}
 	return s.fallback.Close()

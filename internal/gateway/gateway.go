@@ -56,11 +56,11 @@ const clientIdleTimeout = 15 * time.Minute
 // Server returns a server for a listener with no TLS. Only a private one serves cluster-local hosts.
 func (g *Gateway) Server(private bool) *express.Server { return express.New(g.httpServer(private)) }
 
-// TLSServer returns a public server, for ServeTLS.
-func (g *Gateway) TLSServer() *http.Server {
+// TLSServer returns a public server.
+func (g *Gateway) TLSServer() *express.Graceful {
 	server := g.httpServer(false)
 	server.TLSConfig = g.tlsConfig()
-	return server
+	return express.NewGraceful(server)
 }
 
 func (g *Gateway) httpServer(private bool) *http.Server {

@@ -126,7 +126,7 @@ func (s *Server) serveGateway(g *gateway.Gateway, l listeners) {
 	s.serve("the private listener", func() error { return private.Serve(l.private) })
 	s.serve("the gateway", func() error { return plain.Serve(l.public) })
 	if l.tls != nil {
-		s.serve("the HTTPS listener", func() error { return secure.ServeTLS(l.tls, "", "") })
+		s.serve("the HTTPS listener", func() error { return secure.Serve(l.tls) })
 	}
 	s.onStop(func() {
 		// The private listener goes last: a public request may be waiting on a call through it.
