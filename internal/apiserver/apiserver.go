@@ -10,9 +10,14 @@ import (
 	"net/http"
 	"time"
 
+	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	extensionslisters "k8s.io/apiextensions-apiserver/pkg/client/listers/apiextensions/v1"
 	extensionsoptions "k8s.io/apiextensions-apiserver/pkg/cmd/server/options"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/authentication/authenticatorfactory"
@@ -30,9 +35,8 @@ import (
 	"k8s.io/client-go/rest"
 	basecompatibility "k8s.io/component-base/compatibility"
 
-	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-
 	"github.com/rouse-dev/rouse/internal/admission"
+	"github.com/rouse-dev/rouse/internal/apiserver/storage"
 	"github.com/rouse-dev/rouse/internal/datadir"
 	"github.com/rouse-dev/rouse/internal/logstore"
 )
@@ -55,6 +59,8 @@ type Server struct {
 	Loopback *rest.Config
 	// Kubeconfig is the path of the file with which users connect.
 	Kubeconfig string
+	// Current is the store's.
+	Current func(version string) bool
 
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -67,29 +73,30 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	store, err := openStorage(o.Dir, o.Log)
+	store, err := storage.Open(o.Dir, o.Log)
 	if err != nil {
 		return nil, err
 	}
 	complete := make(chan struct{})
-	api, err := assemble(o, identity, store.endpoint, complete)
+	server, err := assemble(o, identity, store.Endpoint, complete)
 	if err != nil {
-		store.close()
+		store.Close()
 		return nil, fmt.Errorf("setting up the API server: %w", err)
 	}
 
+	api := server.GenericAPIServer
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	s := &Server{Loopback: api.LoopbackClientConfig, Kubeconfig: o.Dir.Path(kubeconfigFile), cancel: cancel, done: make(chan struct{})}
+	s := &Server{Loopback: api.LoopbackClientConfig, Kubeconfig: o.Dir.Path(kubeconfigFile), Current: store.Current, cancel: cancel, done: make(chan struct{})}
 	prepared := api.PrepareRun()
 	go func() {
 		defer close(s.done)
 		s.err = prepared.RunWithContext(running)
-		store.close()
+		store.Close()
 	}()
 	// Kubernetes exits the process if it is stopped during its start-up hooks, so an interrupt waits for these.
 	starting, started := context.WithTimeout(running, time.Minute)
 	defer started()
-	if err := errors.Join(bootstrap(starting, s.Loopback), identity.writeKubeconfig(o.Dir), ctx.Err()); err != nil {
+	if err := errors.Join(bootstrap(starting, s.Loopback, servedDefinitions(server)), identity.writeKubeconfig(o.Dir), ctx.Err()); err != nil {
 		return nil, errors.Join(err, s.Stop())
 	}
 	close(complete)
@@ -106,7 +113,7 @@ func (s *Server) Stop() error {
 	return s.err
 }
 
-func assemble(o Options, identity *credentials, storageEndpoint string, complete <-chan struct{}) (*generic.GenericAPIServer, error) {
+func assemble(o Options, identity *credentials, storageEndpoint string, complete <-chan struct{}) (*extensions.CustomResourceDefinitions, error) {
 	config := generic.NewRecommendedConfig(extensions.Codecs)
 	config.EffectiveVersion = releasedVersion{compatibility.DefaultBuildEffectiveVersion()}
 	config.MergedResourceConfig = extensions.DefaultAPIResourceConfigSource()
@@ -118,6 +125,7 @@ func assemble(o Options, identity *credentials, storageEndpoint string, complete
 	}
 	config.ExternalAddress = identity.address
 	config.OpenAPIConfig, config.OpenAPIV3Config = openAPIConfigs()
+	config.SkipOpenAPIInstallation = true // see serveOpenAPI
 
 	certificate, err := dynamiccertificates.NewStaticCertKeyContent("api", identity.certificate, identity.key)
 	if err != nil {
@@ -134,7 +142,7 @@ func assemble(o Options, identity *credentials, storageEndpoint string, complete
 	}
 	config.AdmissionControl = gatekeeper{loopback.CoreV1(), o.Gate}
 
-	etcd := etcdOptions(storageEndpoint, extensions.Codecs.LegacyCodec(extensionsv1.SchemeGroupVersion))
+	etcd := etcdOptions(storageEndpoint, storageCodec(extensions.Scheme, extensionsv1.SchemeGroupVersion))
 	if err := etcd.ApplyTo(&config.Config); err != nil {
 		return nil, err
 	}
@@ -151,7 +159,12 @@ func assemble(o Options, identity *credentials, storageEndpoint string, complete
 	api.ShutdownTimeout = time.Second
 	api.Handler.NonGoRestfulMux.UnlistedHandlePrefix(o.Prefix+"/", o.Handler)
 	serveGroupList(server)
-	return api, installBuiltins(api, storageEndpoint, &podLogs{store: o.Logs, stopping: config.ShutdownInitiatedNotify()})
+	serveOpenAPI(server, &config.Config)
+	return server, installBuiltins(api, storageEndpoint, &podLogs{store: o.Logs, stopping: config.ShutdownInitiatedNotify()})
+}
+
+func servedDefinitions(server *extensions.CustomResourceDefinitions) extensionslisters.CustomResourceDefinitionLister {
+	return server.Informers.Apiextensions().V1().CustomResourceDefinitions().Lister()
 }
 
 // holdUsers has them wait until all kinds are served. Before that, they would be told that their objects do not exist.
@@ -167,6 +180,12 @@ func holdUsers(next http.Handler, complete <-chan struct{}) http.HandlerFunc {
 		}
 		next.ServeHTTP(w, r)
 	}
+}
+
+// storageCodec writes protobuf, and reads JSON too. Each write decodes its object several times, which from JSON is slow.
+func storageCodec(scheme *runtime.Scheme, version schema.GroupVersion) runtime.Codec {
+	codecs := serializer.NewCodecFactory(scheme)
+	return codecs.CodecForVersions(protobuf.NewSerializer(scheme, scheme), codecs.UniversalDeserializer(), version, runtime.InternalGroupVersioner)
 }
 
 func etcdOptions(endpoint string, codec runtime.Codec) *options.EtcdOptions {

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -9,12 +10,13 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	extensionslisters "k8s.io/apiextensions-apiserver/pkg/client/listers/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/rouse-dev/rouse/api/serving"
 	"github.com/rouse-dev/rouse/internal/crd"
@@ -24,7 +26,7 @@ import (
 var permanentNamespaces = []string{metav1.NamespaceDefault, serving.SystemNamespace}
 
 // bootstrap waits for the server, and gives it the namespaces and kinds that Rouse needs.
-func bootstrap(ctx context.Context, config *rest.Config) error {
+func bootstrap(ctx context.Context, config *rest.Config, served extensionslisters.CustomResourceDefinitionLister) error {
 	core, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err
@@ -50,15 +52,24 @@ func bootstrap(ctx context.Context, config *rest.Config) error {
 		}
 	}
 	for _, definition := range definitions {
-		err := keepTrying(ctx, "installing "+definition.Name, func() error {
-			return establish(ctx, extensions.CustomResourceDefinitions(), definition)
-		})
-		if err != nil {
-			return err
+		if err := install(ctx, extensions.CustomResourceDefinitions(), served, definition); err != nil {
+			return fmt.Errorf("installing %s: %w", definition.Name(), err)
 		}
 	}
 	for _, definition := range definitions {
-		err := keepTrying(ctx, "discovering "+definition.Name, func() error { return discoverable(core, definition) })
+		err := keepTrying(ctx, "establishing "+definition.Name(), func() error {
+			stored, err := served.Get(definition.Name())
+			if err != nil {
+				return err
+			}
+			if !definition.Is(stored) {
+				return errors.New("an older definition is still served")
+			}
+			if err := discoverable(core, stored); err != nil {
+				return err
+			}
+			return establish(ctx, extensions.CustomResourceDefinitions(), stored)
+		})
 		if err != nil {
 			return err
 		}
@@ -78,29 +89,40 @@ func keepTrying(ctx context.Context, what string, try func() error) error {
 	return nil
 }
 
-// establish takes one step toward serving a definition, and returns nil once it is served.
-func establish(ctx context.Context, client extensionsclient.CustomResourceDefinitionInterface, want *extensionsv1.CustomResourceDefinition) error {
-	stored, err := client.Get(ctx, want.Name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsNotFound(err):
-		stored, err = client.Create(ctx, want, metav1.CreateOptions{})
-	case err == nil && (!equality.Semantic.DeepEqual(stored.Spec.Versions, want.Spec.Versions) || !equality.Semantic.DeepEqual(stored.Spec.Names, want.Spec.Names)):
-		stored.Spec = want.Spec
-		stored, err = client.Update(ctx, stored, metav1.UpdateOptions{})
+// install stores a definition, unless that is the one which is served.
+func install(ctx context.Context, client extensionsclient.CustomResourceDefinitionInterface, served extensionslisters.CustomResourceDefinitionLister, d crd.Definition) error {
+	if stored, err := served.Get(d.Name()); err == nil && d.Is(stored) {
+		return nil
 	}
+	want, err := d.Object()
 	if err != nil {
 		return err
 	}
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		stored, err := client.Get(ctx, want.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			_, err = client.Create(ctx, want, metav1.CreateOptions{})
+		} else if err == nil {
+			stored.Annotations, stored.Spec = want.Annotations, want.Spec
+			_, err = client.Update(ctx, stored, metav1.UpdateOptions{})
+		}
+		return err
+	})
+}
+
+// establish returns nil once a definition is served.
+func establish(ctx context.Context, client extensionsclient.CustomResourceDefinitionInterface, stored *extensionsv1.CustomResourceDefinition) error {
 	if !apihelpers.IsCRDConditionTrue(stored, extensionsv1.Established) {
 		return fmt.Errorf("not established: %v", stored.Status.Conditions)
 	}
 	// For the sake of replicas that this server does not have, Kubernetes delays every create by
 	// two seconds while a definition is new. So the definition is made to look older.
-	established := apihelpers.FindCRDCondition(stored, extensionsv1.Established)
-	if time.Since(established.LastTransitionTime.Time) < 10*time.Second {
-		established.LastTransitionTime = metav1.NewTime(time.Now().Add(-time.Minute))
-		_, err = client.UpdateStatus(ctx, stored, metav1.UpdateOptions{})
+	if time.Since(apihelpers.FindCRDCondition(stored, extensionsv1.Established).LastTransitionTime.Time) >= 10*time.Second {
+		return nil
 	}
+	older := stored.DeepCopy()
+	apihelpers.FindCRDCondition(older, extensionsv1.Established).LastTransitionTime = metav1.NewTime(time.Now().Add(-time.Minute))
+	_, err := client.UpdateStatus(ctx, older, metav1.UpdateOptions{})
 	return err
 }
 

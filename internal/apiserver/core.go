@@ -19,7 +19,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	genericregistry "k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/registry/generic/registry"
@@ -74,9 +73,7 @@ func describeGroup(scheme *runtime.Scheme, version schema.GroupVersion, kinds []
 	if err := scheme.SetVersionPriority(version); err != nil {
 		return nil, err
 	}
-	codecs := serializer.NewCodecFactory(scheme)
-	// Each write decodes its object several times, which from protobuf is far quicker than from JSON.
-	etcd := etcdOptions(storageEndpoint, codecs.CodecForVersions(protobuf.NewSerializer(scheme, scheme), codecs.UniversalDeserializer(), version, runtime.InternalGroupVersioner))
+	etcd := etcdOptions(storageEndpoint, storageCodec(scheme, version))
 	getter := etcd.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: etcd.StorageConfig}, nil)
 	resources := map[string]rest.Storage{}
 	for _, k := range kinds {
@@ -89,7 +86,7 @@ func describeGroup(scheme *runtime.Scheme, version schema.GroupVersion, kinds []
 		}
 		resources[k.plural()] = &resource{Store: store, kind: k}
 	}
-	group := generic.NewDefaultAPIGroupInfo(version.Group, scheme, runtime.NewParameterCodec(scheme), codecs)
+	group := generic.NewDefaultAPIGroupInfo(version.Group, scheme, runtime.NewParameterCodec(scheme), serializer.NewCodecFactory(scheme))
 	group.VersionedResourcesStorageMap[version.Version] = resources
 	return &group, nil
 }

@@ -34,6 +34,10 @@ func (g gatekeeper) Admit(ctx context.Context, a kubeadmission.Attributes, _ kub
 	// The controllers derive their objects from admitted ones. Judging those again, by settings that may have changed
 	// since, could block a deploy that was accepted. One that outlasts its namespace goes with its owner, or expires.
 	if a.GetUserInfo().GetName() == user.APIServerUser {
+		// The owners of fields would be half of such an object, and the server tracks none where it finds none.
+		if object, ok := a.GetObject().(metav1.Object); ok && a.GetOperation() == kubeadmission.Create {
+			object.SetManagedFields(nil)
+		}
 		return nil
 	}
 	if a.GetOperation() == kubeadmission.Create && a.GetResource().Resource != "namespaces" && a.GetNamespace() != "" {

@@ -1,8 +1,9 @@
 package apiserver
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/rand"
-	"crypto/tls"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -24,9 +25,6 @@ const (
 	tokenFile       = "token"
 	certificateFile = "api.pem"
 	adminUser       = "admin"
-
-	// A start renews the certificate at half its life, so one run may last five years.
-	certificateLife = 10 * 365 * 24 * time.Hour
 )
 
 // credentials are how the server and its users know each other.
@@ -42,15 +40,11 @@ func loadIdentity(dir *datadir.Dir, listening *net.TCPAddr, now time.Time) (*cre
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
-	token, err := keep(dir, tokenFile,
-		func(stored []byte) bool { return len(stored) > 0 },
-		func() ([]byte, error) { return []byte(rand.Text()), nil })
+	token, err := keep(dir, tokenFile, func(stored []byte) ([]byte, error) { return []byte(cmp.Or(string(stored), rand.Text())), nil })
 	if err != nil {
 		return nil, err
 	}
-	bundle, err := keep(dir, certificateFile,
-		func(stored []byte) bool { return servesLongEnough(stored, address.IP, now) },
-		func() ([]byte, error) { return selfSign(address.IP, now) })
+	bundle, err := keep(dir, certificateFile, func(stored []byte) ([]byte, error) { return identity.ForMachine(stored, address.IP, now) })
 	if err != nil {
 		return nil, err
 	}
@@ -58,29 +52,17 @@ func loadIdentity(dir *datadir.Dir, listening *net.TCPAddr, now time.Time) (*cre
 	return &credentials{address: address.String(), token: string(token), certificate: pem.EncodeToMemory(certificate), key: key}, nil
 }
 
-// keep returns a file's content, which it first replaces if that is missing or no longer good.
-func keep(dir *datadir.Dir, name string, good func([]byte) bool, renew func() ([]byte, error)) ([]byte, error) {
-	content, err := os.ReadFile(dir.Path(name))
+// keep returns what renew makes of a file's content, and stores that if it is new. A missing file is empty.
+func keep(dir *datadir.Dir, name string, renew func([]byte) ([]byte, error)) ([]byte, error) {
+	stored, err := os.ReadFile(dir.Path(name))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read the data folder: %w", err)
 	}
-	if good(content) {
-		return content, nil
-	}
-	if content, err = renew(); err != nil {
-		return nil, err
+	content, err := renew(stored)
+	if err != nil || bytes.Equal(content, stored) {
+		return content, err
 	}
 	return content, dir.Write(name, content)
-}
-
-func servesLongEnough(bundle []byte, ip net.IP, now time.Time) bool {
-	pair, err := tls.X509KeyPair(bundle, bundle)
-	return err == nil && pair.Leaf.VerifyHostname(ip.String()) == nil &&
-		now.After(pair.Leaf.NotBefore) && now.Add(certificateLife/2).Before(pair.Leaf.NotAfter)
-}
-
-func selfSign(ip net.IP, now time.Time) ([]byte, error) {
-	return identity.SelfSign([]string{"localhost"}, []net.IP{ip, net.IPv4(127, 0, 0, 1), net.IPv6loopback}, now, certificateLife)
 }
 
 // loopback has a token of its own, which the server takes to mean itself.

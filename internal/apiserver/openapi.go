@@ -1,103 +1,94 @@
 package apiserver
 
 import (
-	"reflect"
-	"strings"
+	"net/http"
+	"sync"
 
-	corev1 "k8s.io/api/core/v1"
+	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extensions "k8s.io/apiextensions-apiserver/pkg/apiserver"
-	extensionsopenapi "k8s.io/apiextensions-apiserver/pkg/generated/openapi"
-	"k8s.io/apiserver/pkg/endpoints/openapi"
+	"k8s.io/apiextensions-apiserver/pkg/controller/openapi/builder"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	generic "k8s.io/apiserver/pkg/server"
-	"k8s.io/kube-openapi/pkg/common"
+	"k8s.io/apiserver/pkg/server/mux"
+	"k8s.io/apiserver/pkg/server/routes"
+	"k8s.io/kube-openapi/pkg/handler"
+	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 )
 
-func openAPIConfigs() (*common.Config, *common.OpenAPIV3Config) {
-	namer := openapi.NewDefinitionNamer(extensions.Scheme, builtinScheme("v1"))
-	v2, v3 := generic.DefaultOpenAPIConfig(definitions, namer), generic.DefaultOpenAPIV3Config(definitions, namer)
-	v2.Info.Title, v3.Info.Title = "Rouse", "Rouse"
-	return v2, v3
-}
-
-// definitions describes the built-in kinds from their Go types, which carry descriptions and merge keys.
-// Generated definitions would say the same in twenty thousand lines.
-func definitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
-	d := describer{ref: ref, all: extensionsopenapi.GetOpenAPIDefinitions(ref)}
-	d.define(reflect.TypeFor[corev1.PodLogOptions]())
-	for _, k := range builtinKinds() {
-		d.define(reflect.TypeOf(k.emptyList).Elem())
+// serveOpenAPI builds each version's documents when a client first asks for one. The library would
+// build them at every start, for a third of its time, and only clients such as kubectl read them.
+func serveOpenAPI(server *extensions.CustomResourceDefinitions, config *generic.Config) {
+	api := server.GenericAPIServer.Handler
+	d := documents{api: api, builtin: routes.OpenAPI{Config: config.OpenAPIConfig, V3Config: config.OpenAPIV3Config}}
+	onDemand := func(build func(*mux.PathRecorderMux, []*extensionsv1.CustomResourceDefinition) error) http.HandlerFunc {
+		paths := mux.NewPathRecorderMux("openapi")
+		built := sync.OnceValue(func() error {
+			definitions, err := servedDefinitions(server).List(labels.Everything())
+			if err != nil {
+				return err
+			}
+			return build(paths, definitions)
+		})
+		return func(w http.ResponseWriter, r *http.Request) {
+			if err := built(); err != nil {
+				responsewriters.InternalError(w, r, err)
+				return
+			}
+			paths.ServeHTTP(w, r)
+		}
 	}
-	return d.all
+	v3 := onDemand(d.buildV3)
+	api.NonGoRestfulMux.Handle("/openapi/v2", onDemand(d.buildV2))
+	api.NonGoRestfulMux.Handle("/openapi/v3", v3)
+	api.NonGoRestfulMux.HandlePrefix("/openapi/v3/", v3)
 }
 
-type describer struct {
-	ref common.ReferenceCallback
-	all map[string]common.OpenAPIDefinition
+type documents struct {
+	api     *generic.APIServerHandler
+	builtin routes.OpenAPI
 }
 
-// define adds a struct and all that it uses, and returns its name.
-func (d describer) define(t reflect.Type) string {
-	value := reflect.New(t).Interface()
-	name := value.(interface{ OpenAPIModelName() string }).OpenAPIModelName()
-	if _, done := d.all[name]; done {
-		return name
+func (d documents) buildV2(paths *mux.PathRecorderMux, definitions []*extensionsv1.CustomResourceDefinition) error {
+	var parts []*spec.Swagger
+	for _, definition := range definitions {
+		for _, version := range definition.Spec.Versions {
+			part, err := builder.BuildOpenAPIV2(definition, version.Name, builder.Options{V2: true})
+			if err != nil {
+				return err
+			}
+			part.Definitions = handler.PruneDefaults(part.Definitions) // as the built-in kinds' are, or the two would conflict
+			parts = append(parts, part)
+		}
 	}
-	d.all[name] = common.OpenAPIDefinition{}
-	var definition common.OpenAPIDefinition
-	if scalar, ok := value.(interface {
-		OpenAPISchemaType() []string
-		OpenAPISchemaFormat() string
-	}); ok {
-		definition.Schema.Type, definition.Schema.Format = scalar.OpenAPISchemaType(), scalar.OpenAPISchemaFormat()
-	} else {
-		definition.Schema.Typed("object", "").WithDescription(descriptions(t)[""])
-		d.addFields(&definition, t)
+	service, builtin := d.builtin.InstallV2(d.api.GoRestfulContainer, paths)
+	whole, err := builder.MergeSpecs(builtin, parts...)
+	if err != nil {
+		return err
 	}
-	d.all[name] = definition
-	return name
+	return service.UpdateSpec(whole)
 }
 
-func descriptions(t reflect.Type) map[string]string {
-	if documented, ok := reflect.New(t).Interface().(interface{ SwaggerDoc() map[string]string }); ok {
-		return documented.SwaggerDoc()
+func (d documents) buildV3(paths *mux.PathRecorderMux, definitions []*extensionsv1.CustomResourceDefinition) error {
+	groups := map[string][]*spec3.OpenAPI{}
+	for _, definition := range definitions {
+		for _, version := range definition.Spec.Versions {
+			part, err := builder.BuildOpenAPIV3(definition, version.Name, builder.Options{})
+			if err != nil {
+				return err
+			}
+			path := "apis/" + definition.Spec.Group + "/" + version.Name
+			groups[path] = append(groups[path], part)
+		}
+	}
+	service := d.builtin.InstallV3(d.api.GoRestfulContainer, paths)
+	for path, parts := range groups {
+		whole, err := builder.MergeSpecsV3(parts...)
+		if err != nil {
+			return err
+		}
+		service.UpdateGroupVersion(path, whole)
 	}
 	return nil
-}
-
-func (d describer) addFields(definition *common.OpenAPIDefinition, t reflect.Type) {
-	for f := range t.Fields() {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		if name == "" {
-			d.addFields(definition, f.Type)
-			continue
-		}
-		property := d.schema(definition, f.Type).WithDescription(descriptions(t)[name])
-		for tag, extension := range map[string]string{"patchStrategy": "x-kubernetes-patch-strategy", "patchMergeKey": "x-kubernetes-patch-merge-key"} {
-			if value := f.Tag.Get(tag); value != "" {
-				property.AddExtension(extension, value)
-			}
-		}
-		definition.Schema.SetProperty(name, *property)
-	}
-}
-
-func (d describer) schema(user *common.OpenAPIDefinition, t reflect.Type) *spec.Schema {
-	switch t.Kind() {
-	case reflect.Pointer:
-		return d.schema(user, t.Elem())
-	case reflect.Struct:
-		name := d.define(t)
-		user.Dependencies = append(user.Dependencies, name)
-		return &spec.Schema{SchemaProps: spec.SchemaProps{Ref: d.ref(name)}}
-	case reflect.Map:
-		return spec.MapProperty(d.schema(user, t.Elem()))
-	case reflect.Slice:
-		if t.Elem().Kind() == reflect.Uint8 {
-			return spec.StrFmtProperty("byte")
-		}
-		return spec.ArrayProperty(d.schema(user, t.Elem()))
-	default:
-		return new(spec.Schema).Typed(common.OpenAPITypeFormat(t.Kind().String()))
-	}
 }

@@ -95,7 +95,7 @@ func (u *upFlags) run(cmd *cobra.Command) error {
 			break
 		}
 		u.Log.Info("restoring a backup; new requests wait")
-		if err := running.Restart(ctx); err != nil {
+		if running, err = running.Restart(ctx); err != nil {
 			return err
 		}
 	}

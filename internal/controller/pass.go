@@ -1,8 +1,8 @@
 // Package controller is the shell that the controllers, one a subpackage, have in common.
 //
 // A cache only says whether there is work to do. Each reconciler first runs against the cache, and
-// is stopped at the first change that it would make. It then runs again with every Get going to
-// the API server. So no verdict rests on a stale read, and an object at rest costs no request.
+// is stopped at the first change that it would make. It then runs again with every Get answered as
+// the API server would. So no verdict rests on a stale read, and an object at rest costs no request.
 package controller
 
 import (
@@ -38,8 +38,10 @@ type Shell struct {
 	Cache client.Reader
 	// Live must not read from a cache.
 	Live client.Client
-	Log  *slog.Logger
-	Now  func() time.Time
+	// Current, if not nil, holds for a resource version only while the store has none later of that object.
+	Current func(version string) bool
+	Log     *slog.Logger
+	Now     func() time.Time
 }
 
 type mode int
@@ -119,10 +121,26 @@ func Read[T any, P Object[T]](ctx context.Context, reader client.Reader, key Key
 
 // Reader is what this pass gets objects from.
 func (p *Pass) Reader() client.Reader {
-	if p.mode == acting {
-		return p.Live
+	switch {
+	case p.mode != acting:
+		return p.Cache
+	case p.Current != nil:
+		return confirmed{p.Live, p.Shell}
 	}
-	return p.Cache
+	return p.Live
+}
+
+// confirmed answers as the API server would, but spares it a request where the cache's copy is known to be current.
+type confirmed struct {
+	client.Reader
+	shell *Shell
+}
+
+func (c confirmed) Get(ctx context.Context, key Key, object client.Object, options ...client.GetOption) error {
+	if c.shell.Cache.Get(ctx, key, object, options...) == nil && c.shell.Current(object.GetResourceVersion()) {
+		return nil
+	}
+	return c.Reader.Get(ctx, key, object, options...)
 }
 
 // Apply makes a change in memory.

@@ -52,6 +52,16 @@ func encode(der []byte) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
 }
 
+// ForMachine returns the certificate and key for the API of rouse up: those stored, unless they do not name
+// its address or are past half their life. Only a start renews them, so one run may last five years.
+func ForMachine(stored []byte, ip net.IP, now time.Time) ([]byte, error) {
+	pair, err := tls.X509KeyPair(stored, stored)
+	if err == nil && pair.Leaf.VerifyHostname(ip.String()) == nil && now.After(pair.Leaf.NotBefore) && now.Add(5*life).Before(pair.Leaf.NotAfter) {
+		return stored, nil
+	}
+	return SelfSign([]string{"localhost"}, []net.IP{ip, net.IPv4(127, 0, 0, 1), net.IPv6loopback}, now, 10*life)
+}
+
 // The keys of the Secret. Each holds what SelfSign returns.
 const (
 	newestKey   = "newest.pem"

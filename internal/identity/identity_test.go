@@ -75,3 +75,18 @@ func TestOnlyAHolderOfTheSecretIsAPeer(t *testing.T) {
 		}
 	}
 }
+
+func TestAMachinesCertificateIsKeptUntilItMustBeRenewed(t *testing.T) {
+	var stored []byte
+	for _, start := range []struct {
+		ip      net.IP
+		years   int
+		renewed bool
+	}{{net.IPv4(127, 0, 0, 1), 0, true}, {net.IPv6loopback, 4, false}, {net.IPv6loopback, 6, true}, {net.IPv4(127, 0, 0, 2), 6, true}} {
+		next, err := ForMachine(stored, start.ip, time.Now().AddDate(start.years, 0, 0))
+		if renewed := !bytes.Equal(next, stored); err != nil || renewed != start.renewed {
+			t.Errorf("%+v: renewed %v: %v", start, renewed, err)
+		}
+		stored = next
+	}
+}

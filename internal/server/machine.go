@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"github.com/rouse-dev/rouse/api/serving"
@@ -65,16 +64,14 @@ func Up(ctx context.Context, o MachineOptions) (*Machine, error) {
 }
 
 // Restart stops Rouse and starts it again. It keeps the data folder and the ports, so new connections wait meanwhile.
-func (m *Machine) Restart(ctx context.Context) (err error) {
-	next := newServer(m.options.Options)
-	if next.inherited, err = m.bequeath(); err != nil {
-		return errors.Join(err, m.Stop())
+// The result is another Machine, so that no goroutine which lingers from this one can reach it.
+func (m *Machine) Restart(ctx context.Context) (next *Machine, err error) {
+	next = &Machine{Server: newServer(m.options.Options), options: m.options, dir: m.dir}
+	next.inherited, err = m.bequeath()
+	if err := errors.Join(err, m.Stop()); err != nil {
+		return nil, err
 	}
-	if err := m.Stop(); err != nil {
-		return err
-	}
-	m.Server = next
-	return m.started(m.start(ctx))
+	return next, next.started(next.start(ctx))
 }
 
 // Rest puts an idle revision to sleep now. It returns when that is done, or it is clear that something keeps it awake.
@@ -121,7 +118,7 @@ func (m *Machine) start(ctx context.Context) error {
 		<-api.Done()
 		m.fail("the API server", nil)
 	}()
-	if err := m.assemble(api.Loopback, o, dir, logs, l); err != nil {
+	if err := m.assemble(api, o, dir, logs, l); err != nil {
 		return fmt.Errorf("setting up the controllers: %w", err)
 	}
 	if err := m.runControl(ctx); err != nil {
@@ -132,8 +129,8 @@ func (m *Machine) start(ctx context.Context) error {
 	return m.show(m.control.scaling.Load().Poller, func(_ context.Context, q record.Query) (record.Answer, error) { return m.control.records(q), nil })
 }
 
-func (m *Machine) assemble(config *rest.Config, o *MachineOptions, dir *datadir.Dir, logs *logstore.Store, l listeners) error {
-	c, err := m.newControl(config, cache.Options{}, false)
+func (m *Machine) assemble(api *apiserver.Server, o *MachineOptions, dir *datadir.Dir, logs *logstore.Store, l listeners) error {
+	c, err := m.newControl(api.Loopback, cache.Options{}, false)
 	for _, kind := range controller.Kinds() {
 		if err == nil {
 			err = index(context.Background(), c.manager, kind.Object)
@@ -150,7 +147,7 @@ func (m *Machine) assemble(config *rest.Config, o *MachineOptions, dir *datadir.
 	}
 	m.onStop(processes.Close)
 
-	m.control = c
+	m.control, c.manager.Shell.Current = c, api.Current
 	both, room := &runtimes{processes: processes}, o.Room
 	room[pool.Memory] = cmp.Or(room[pool.Memory], pool.Unbounded[pool.Memory])
 	c.setFleet(pool.Options{Runtime: both, Room: room})

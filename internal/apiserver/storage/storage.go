@@ -1,4 +1,5 @@
-package apiserver
+// Package storage is SQLite behind etcd's protocol, on a socket that only this user can open.
+package storage
 
 import (
 	"context"
@@ -9,6 +10,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -29,13 +31,24 @@ const sqliteParameters = "_journal_mode=WAL&_synchronous=FULL&_busy_timeout=3000
 // bookmarkPause bounds how far back a watch is renewed from.
 const bookmarkPause = 10 * time.Second
 
-// storage is SQLite behind etcd's protocol, on a socket that only this user can open.
-type storage struct {
-	endpoint string
-	close    func()
+// Store is an open database.
+type Store struct {
+	// Endpoint is for etcd's client.
+	Endpoint string
+	Close    func()
+
+	writer *writer
 }
 
-func openStorage(dir *datadir.Dir, log *slog.Logger) (*storage, error) {
+// Current holds for a resource version only while that is its object's latest. It may not know that one is.
+func (s *Store) Current(version string) bool {
+	revision, err := strconv.ParseInt(version, 10, 64)
+	_, found := s.writer.current.Load(revision)
+	return err == nil && found
+}
+
+// Open opens the database of a data folder.
+func Open(dir *datadir.Dir, log *slog.Logger) (*Store, error) {
 	database, err := dir.PrepareDatabase()
 	if err != nil {
 		return nil, err
@@ -67,10 +80,11 @@ func openStorage(dir *datadir.Dir, log *slog.Logger) (*storage, error) {
 		return nil, fmt.Errorf("cannot listen for the database: %w", err)
 	}
 	server := grpc.NewServer(grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second}))
-	kine.New(&writer{Backend: backend, log: log}, "unix", bookmarkPause, "3.6.11").Register(server)
+	w := &writer{Backend: backend, log: log}
+	kine.New(w, "unix", bookmarkPause, "3.6.11").Register(server)
 	// Serve fails only with its listener, and then so does every request.
 	workers.Go(func() { _ = server.Serve(listener) })
-	return &storage{endpoint: "unix://" + listener.Addr().String(), close: func() {
+	return &Store{Endpoint: "unix://" + listener.Addr().String(), writer: w, Close: func() {
 		server.Stop()
 		cancel()
 		workers.Wait()
