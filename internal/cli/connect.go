@@ -25,6 +25,7 @@ import (
 	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	"github.com/rouse-dev/rouse/internal/controller"
 	"github.com/rouse-dev/rouse/internal/datadir"
+	"github.com/rouse-dev/rouse/internal/outage"
 )
 
 // fieldManager owns what rouse apply, deploy and rollback write.
@@ -95,6 +96,7 @@ func (t *target) connect(cmd *cobra.Command) (*session, error) {
 	}
 	// Commands show the same warnings themselves, with their lines.
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	outage.DoubtRefusals(config)
 	c, err := client.NewWithWatch(config, client.Options{Scheme: controller.NewScheme()})
 	return &session{
 		WithWatch: c, config: config, source: source, namespace: cmp.Or(t.namespace, namespace),

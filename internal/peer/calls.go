@@ -71,8 +71,7 @@ func (r *Ring) report(from greeting) (report, error) {
 	r.mu.Lock()
 	// The caller may take a shard on this answer, so it must be asked before this replica does.
 	r.meet(from.Name, from.Address)
-	own := r.own
-	own.Silent = time.Since(r.heard)
+	own := r.standing()
 	r.mu.Unlock()
 	if from.News {
 		r.wake()

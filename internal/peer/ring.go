@@ -50,6 +50,7 @@ type Ring struct {
 	mu      sync.Mutex
 	own     standing
 	heard   time.Time // when this replica last saw its own lease renewed
+	resumed time.Time // when it did so after a silence
 	members map[string]*member
 }
 
@@ -124,6 +125,9 @@ func (r *Ring) Saw(name, address string, renewed time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if name == r.Name {
+		if time.Since(r.heard) > expiry/2 {
+			r.resumed = time.Now()
+		}
 		r.heard = time.Now()
 		return
 	}
@@ -133,6 +137,13 @@ func (r *Ring) Saw(name, address string, renewed time.Time) {
 		m.renewed = renewed
 		r.wake()
 	}
+}
+
+// standing needs the lock.
+func (r *Ring) standing() standing {
+	own := r.own
+	own.Silent, own.Recovering = time.Since(r.heard), time.Since(r.resumed) < expiry
+	return own
 }
 
 // meet needs the lock.
@@ -160,8 +171,7 @@ func (r *Ring) Run(ctx context.Context) {
 	}()
 	for told := (standing{}); ctx.Err() == nil; {
 		r.mu.Lock()
-		own, members := r.own, slices.Collect(maps.Values(r.members))
-		own.Silent = time.Since(r.heard)
+		own, members := r.standing(), slices.Collect(maps.Values(r.members))
 		r.mu.Unlock()
 		news := own.Claims != told.Claims || own.unfitness() != told.unfitness()
 		told = own

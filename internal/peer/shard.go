@@ -44,7 +44,9 @@ type standing struct {
 	// Silent is how long it has not heard from the API server, and Isolated says that another has.
 	Silent   time.Duration
 	Isolated bool
-	Leaving  bool
+	// Recovering says that it hears again after a silence, but has not for long. The others may be about to.
+	Recovering bool
+	Leaving    bool
 }
 
 // unfitness ranks replicas. Only the fittest are given shards, so that even the last to leave serves until it goes.
@@ -84,7 +86,9 @@ func decide(self string, own standing, holds shards, others []sighting) (p plan)
 			continue
 		}
 		contested |= other.standing.Claims
-		p.next.Isolated = p.next.Isolated || own.Silent > other.standing.Silent+expiry
+		if own.Silent > other.standing.Silent+expiry && (own.Isolated || !other.standing.Recovering) {
+			p.next.Isolated = true
+		}
 	}
 
 	fittest, least := []string{self}, p.next.unfitness()

@@ -86,7 +86,7 @@ func TestNoShardHasTwoHoldersAndEachEndsWithOne(t *testing.T) {
 			case n < 8:
 				m.expired = random.IntN(2) == 0 // as when it, or the one who looks, has lost the API server
 			case n < 10:
-				m.own.Silent = time.Duration(random.IntN(3)) * expiry
+				m.own.Silent, m.own.Recovering = time.Duration(random.IntN(3))*expiry, random.IntN(2) == 0
 			case n < 20:
 				m.meet(pick().name)
 			default:
@@ -120,6 +120,8 @@ func TestWhoGetsShards(t *testing.T) {
 		"it is leaving":             {other: sighting{standing: &standing{Leaving: true}, answers: true}, want: shardCount},
 		"both are leaving":          {standing{Leaving: true}, sighting{standing: &standing{Leaving: true}, answers: true}, half},
 		"only this one is cut off":  {standing{Silent: 2 * expiry}, sighting{standing: &standing{}, answers: true}, 0},
+		"it is the first to hear":   {standing{Silent: time.Hour}, sighting{standing: &standing{Recovering: true}, answers: true}, half},
+		"cut off before the outage": {standing{Silent: time.Hour, Isolated: true}, sighting{standing: &standing{Recovering: true}, answers: true}, 0},
 		"the API server is stopped": {standing{Silent: time.Hour}, sighting{standing: &standing{Silent: time.Hour - time.Second}, answers: true}, half},
 	} {
 		c.other.name = "other"

@@ -25,6 +25,7 @@ import (
 	"github.com/rouse-dev/rouse/internal/controller/token"
 	"github.com/rouse-dev/rouse/internal/controller/usage"
 	"github.com/rouse-dev/rouse/internal/gateway"
+	"github.com/rouse-dev/rouse/internal/outage"
 	"github.com/rouse-dev/rouse/internal/peer"
 	"github.com/rouse-dev/rouse/internal/pool"
 	"github.com/rouse-dev/rouse/internal/runtime/pod"
@@ -64,6 +65,7 @@ type replica struct {
 
 // Serve starts a replica, and returns once it serves its share of all that is stored. ctx bounds only the start.
 func Serve(ctx context.Context, o ReplicaOptions) (*Server, error) {
+	outage.DoubtRefusals(o.Config)
 	r := &replica{Server: newServer(o.Options), o: &o}
 	return r.Server, r.started(r.start(ctx))
 }

@@ -131,7 +131,9 @@ func (c *Controller) finish(ctx context.Context, p *controller.Pass, so *v1alpha
 	kind, key := reference(so)
 	if original := so.Status.OriginalReplicaCount; original != nil && so.Spec.Advanced.RestoreToOriginalReplicaCount && kind.GroupKind() != v1alpha1.KnativeService {
 		// A target that is gone, or that Rouse may not scale, must not keep the ScaledObject for ever.
-		if t, _ := c.find(ctx, so); t != nil && t.Replicas != int(*original) {
+		if t, err := c.find(ctx, so); passes(err) {
+			return err
+		} else if t != nil && t.Replicas != int(*original) {
 			if err := c.setReplicas(ctx, t, int(*original)); client.IgnoreNotFound(err) != nil {
 				return err
 			}
