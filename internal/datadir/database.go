@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 )
 
 // Database is the file of all objects.
@@ -31,6 +32,20 @@ func openDatabase(path string) (*sql.DB, error) {
 		return nil, err
 	}
 	return sql.Open(sqliteDriver, (&url.URL{Scheme: "file", Path: path, RawQuery: "mode=ro"}).String())
+}
+
+// alter runs statements on a copy that nothing else has open.
+func alter(path, statements string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	db, err := sql.Open(sqliteDriver, (&url.URL{Scheme: "file", Path: path}).String())
+	if err != nil {
+		return err
+	}
+	_, err = db.Exec(statements)
+	return errors.Join(err, db.Close())
 }
 
 // verify reads every page, and returns the format that a backup is marked with.
@@ -149,14 +164,18 @@ func Backup(path, file string) error {
 		return errors.New("a backup in the data folder could replace one of its files; name a file somewhere else")
 	}
 	return copyDatabase(filepath.Join(path, Database), file, func(copied string) error {
-		copied, _ = filepath.Abs(copied) // that has just worked for the original
-		db, err := sql.Open(sqliteDriver, (&url.URL{Scheme: "file", Path: copied}).String())
-		if err != nil {
-			return err
-		}
-		_, err = db.Exec("PRAGMA user_version = " + strconv.Itoa(format))
-		return errors.Join(err, db.Close())
+		return alter(copied, "PRAGMA user_version = "+strconv.Itoa(format))
 	})
+}
+
+// forgetHistory makes a backup's next version higher than any that the database it replaces can have given, and all
+// earlier ones too old to watch from. Otherwise a client's watch would go on from a past that never led here.
+// That database may be unreadable or elsewhere, so the clock is the bound: no write takes less than a microsecond.
+func forgetHistory(path string) error {
+	return alter(path, fmt.Sprintf(`
+		DELETE FROM kine WHERE deleted OR id NOT IN (SELECT MAX(id) FROM kine GROUP BY name);
+		UPDATE kine SET (id, prev_revision) = (SELECT next, next FROM (SELECT MAX(%d, MAX(id) + 1) AS next FROM kine))
+		WHERE name = 'compact_rev_key'`, time.Now().UnixMicro()))
 }
 
 // Stage checks a backup, and leaves it for the next start of a server in the folder at path.
@@ -173,6 +192,9 @@ func Stage(path, file string) error {
 		return fmt.Errorf("cannot use the data folder %s: %w", path, err)
 	}
 	return copyDatabase(file, filepath.Join(path, staged), func(copied string) error {
+		if err := forgetHistory(copied); err != nil {
+			return err
+		}
 		// Root may be restoring for the user whose folder it is.
 		info, err := os.Stat(path)
 		if err != nil || os.Geteuid() != 0 {
