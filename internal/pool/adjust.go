@@ -123,8 +123,17 @@ func (p *Pool) mayStart(now time.Time) bool {
 	if p.backoff.startsFail {
 		most = 1
 	}
-	limit := p.spec.Policy.MaxScale
-	return p.count(starting) < most && (limit == 0 || len(p.instances) < limit)
+	limit, counted := p.spec.Policy.MaxScale, len(p.instances)
+	if p.spec.Template.Worker {
+		// One that has been told to stop may take hours, and is not waited for. An abandoned start has yet to be told.
+		limit = p.spec.Replicas
+		for _, in := range p.instances {
+			if in.state == stopping && in.running != nil {
+				counted--
+			}
+		}
+	}
+	return p.count(starting) < most && (limit == 0 || counted < limit)
 }
 
 // mostExpendable returns the instance to do without, or nil: one that is no use yet, else the least busy.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/rouse-dev/rouse/api/serving"
@@ -215,6 +216,21 @@ func TestSurplusStartsAreCancelled(t *testing.T) {
 		}
 		pass(time.Millisecond)
 		expect(t, "instances", len(b.runtime.Live("")), 2)
+	})
+}
+
+func TestAWorkersAbandonedStartKeepsItsPlaceUntilItIsToldToStop(t *testing.T) {
+	scenario(t, 256, nil, func(b *bed) {
+		b.setFate(pooltest.Fate{Making: time.Second})
+		key := types.NamespacedName{Name: "worker"}
+		template := &runtime.Template{Revision: key, Worker: true, Spec: v1.RevisionSpec{PodSpec: corev1.PodSpec{Containers: []corev1.Container{{}}}}}
+		for _, replicas := range []int{3, 1, 3} {
+			b.fleet.Configure(key, &pool.Spec{Template: template, Replicas: replicas}, 0)
+			pass(time.Millisecond)
+		}
+		expect(t, "instances at first", len(b.runtime.Live("")), 3)
+		pass(3 * time.Second)
+		expect(t, "starts, and instances that are ready", fmt.Sprint(len(b.runtime.All("")), len(b.fleet.Crew(key).Ready)), "5 3")
 	})
 }
 

@@ -119,10 +119,8 @@ func chooseDonors(claimants, holders []*share) (donors []*share) {
 	for _, h := range holders {
 		soon, later = soon.plus(int64(h.stopping), h.each), later.plus(int64(h.draining), h.each)
 	}
+	candidates := slices.DeleteFunc(slices.Clone(holders), func(h *share) bool { return h.spare == nil })
 	for _, c := range claimants {
-		candidates := slices.DeleteFunc(slices.Clone(holders), func(h *share) bool {
-			return h.pool == c.pool || h.spare == nil || slices.Contains(donors, h)
-		})
 		var donor *share
 		switch {
 		case c.swapping:
@@ -131,13 +129,12 @@ func chooseDonors(claimants, holders []*share) (donors []*share) {
 		case soon[c.lacking] > 0:
 			soon = soon.plus(-1, c.needs)
 		default:
-			candidates = slices.DeleteFunc(candidates, func(h *share) bool { return h.each[c.lacking] == 0 })
 			if donor = best(c, candidates); donor != nil && !donor.spareIsIdle && later[c.lacking] > 0 {
 				donor, later = nil, later.plus(-1, c.needs)
 			}
 		}
 		if donor != nil {
-			donors = append(donors, donor)
+			donors, candidates = append(donors, donor), slices.DeleteFunc(candidates, func(h *share) bool { return h == donor })
 		}
 	}
 	return donors
@@ -163,6 +160,8 @@ func best(c *share, candidates []*share) (donor *share) {
 	for _, h := range candidates {
 		var loss int
 		switch aboveFloor := h.inUse > h.floor; {
+		case h.pool == c.pool || h.each[c.lacking] == 0:
+			continue
 		case aboveFloor && h.spareIsIdle && (h.inUse > c.live || h.idleFor >= fairTurn):
 			loss = 1
 		case aboveFloor && h.inUse > c.live+1:

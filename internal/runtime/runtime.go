@@ -15,7 +15,8 @@ import (
 // Runtime starts single instances.
 type Runtime interface {
 	// Start returns once the instance exists, which may be long before it answers.
-	// Cancelling ctx abandons the start, and means nothing once Start has returned.
+	// Cancelling ctx abandons the start. A program may be at work by then; the instance is then returned all the same,
+	// to be stopped with its grace. Once Start has returned, ctx means nothing.
 	// An error is taken to be one that may pass, unless it is an *Impossible.
 	// progress may be told what a slow start is doing.
 	Start(ctx context.Context, template *Template, name string, progress func(string)) (Instance, error)

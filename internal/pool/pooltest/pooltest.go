@@ -21,6 +21,8 @@ import (
 type Fate struct {
 	// Err, if set, is what Start returns.
 	Err error
+	// Making is how long Start takes, even if it is abandoned.
+	Making time.Duration
 	// After is how long the instance takes to be ready or, if it Crashes, to exit.
 	After   time.Duration
 	Crashes bool
@@ -79,8 +81,9 @@ func (r *Runtime) Start(_ context.Context, t *runtime.Template, name string, _ f
 		in.Crash()
 	}
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.all = append(r.all, in)
+	r.mu.Unlock()
+	time.Sleep(in.Fate.Making)
 	return in, in.Fate.Err
 }
 

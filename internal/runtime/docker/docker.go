@@ -132,10 +132,13 @@ func (r *Runtime) Start(ctx context.Context, t *runtime.Template, name string, p
 		return nil, err
 	}
 	in := newInstance(e, t, name)
-	if err := in.start(ctx, progress); err != nil {
+	err = in.start(ctx, progress)
+	if forCallerToStop := errors.Is(ctx.Err(), context.Canceled) && len(in.tasks) > 0; err != nil && !forCallerToStop {
+		in.terminate(briefGrace)
 		in.remove()
 		return nil, err
 	}
+	in.supervise()
 	return in, nil
 }
 

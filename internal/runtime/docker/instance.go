@@ -20,7 +20,7 @@ import (
 	"github.com/rouse-dev/rouse/internal/runtime"
 )
 
-// briefGrace is for the containers that are left when one has ended by itself.
+// briefGrace is for the containers that are left when one has ended by itself, or cannot start.
 const briefGrace = 2 * time.Second
 
 // instance is a sandbox and the containers in it. The end of any of them is its end.
@@ -90,7 +90,7 @@ func (in *instance) start(ctx context.Context, progress func(string)) (err error
 	}
 	for i := range spec.InitContainers {
 		if err := in.initialize(ctx, &spec.InitContainers[i], launch, progress); err != nil || in.running.Err() != nil {
-			return in.supervised(err)
+			return err
 		}
 	}
 	var sidecars sync.WaitGroup
@@ -107,9 +107,16 @@ func (in *instance) start(ctx context.Context, progress func(string)) (err error
 			in.probeSidecar(c, t, &sidecars, progress)
 		}
 	}
-	defer context.AfterFunc(ctx, func() { in.end(&ending{cause: ctx.Err()}) })()
-	sidecars.Wait()
-	return in.supervised(ctx.Err())
+	settled := make(chan struct{})
+	go func() {
+		sidecars.Wait()
+		close(settled)
+	}()
+	select {
+	case <-settled:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 func (in *instance) hostsFile() (mount.Mount, error) {
@@ -174,11 +181,8 @@ type sidecar struct {
 
 func (s sidecar) Exec(ctx context.Context, command []string) error { return s.task.exec(ctx, command) }
 
-// supervised ends a start. Unless that has failed, the instance is seen to its end from here.
-func (in *instance) supervised(err error) error {
-	if err != nil {
-		return err
-	}
+// supervise sees the instance to its end.
+func (in *instance) supervise() {
 	go func() {
 		_, _ = in.engine.await(in.running, in.sandbox.id)
 		in.end(&ending{cause: runtime.Lost("the container that held its network has ended")})
@@ -194,7 +198,6 @@ func (in *instance) supervised(err error) error {
 		in.remove()
 		close(in.done)
 	}()
-	return nil
 }
 
 func (in *instance) terminate(grace time.Duration) {

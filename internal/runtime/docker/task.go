@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"time"
 
@@ -107,6 +108,10 @@ func (t *task) start(ctx context.Context, keep func(line []byte)) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	attached, err := t.engine.ContainerAttach(ctx, t.id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
+	// A daemon that is shutting down takes no new connection, but would start a container over an old one.
+	if _, unreachable := errors.AsType[*net.OpError](err); unreachable {
+		return err
+	}
 	// Podman refuses to attach to what cannot start, and says why only when it is asked to start it.
 	if _, cause := t.engine.ContainerStart(ctx, t.id, client.ContainerStartOptions{}); err != nil {
 		return cmp.Or(cause, err)
