@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,9 +18,9 @@ import (
 	awscredentials "github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	amqp "github.com/rabbitmq/amqp091-go"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/rouse-dev/rouse/internal/harness/brokers"
+	"github.com/rouse-dev/rouse/internal/identity"
 )
 
 // comesTo is gives for a source whose figures lag.
@@ -60,32 +63,64 @@ func TestBrokerPrometheus(t *testing.T) {
 
 func TestBrokerRedis(t *testing.T) {
 	t.Parallel()
-	address, ctx := brokers.Redis(t, "--requirepass", brokers.Password), t.Context()
-	c := redis.NewClient(&redis.Options{Addr: address, Password: brokers.Password, DB: 3})
+	address := brokers.Redis(t, "--requirepass", brokers.Password)
+	do := func(command string) {
+		t.Helper()
+		flags := []string{"-e", "-u", "redis://" + address + "/3", "--pass", brokers.Password}
+		must(t, exec.Command("redis-cli", append(flags, strings.Split(command, " ")...)...).Run())
+	}
 	login := []string{"address=" + address, "auth:password=" + brokers.Password, "databaseIndex=3"}
 	list, stream := with(t, "redis", login...), with(t, "redis-streams", append(login, "stream=events")...)
 	jobs := list("listName=jobs")
 	jobs.gives("0/5")
-	must(t, c.RPush(ctx, "jobs", 1, 2, 3).Err())
+	do("RPUSH jobs 1 2 3")
 	jobs.gives("3/5 active")
-	must(t, c.ClientKillByFilter(ctx, "TYPE", "normal").Err())
+	do("CLIENT KILL TYPE normal")
 	jobs.gives("3/5 active")
-	must(t, c.ZAdd(ctx, "due", redis.Z{Member: "a"}).Err())
+	do("ZADD due 0 a")
 	list("listName=due", "listLength=2", "activationListLength=1").gives("1/2")
-	must(t, c.Set(ctx, "text", "a", 0).Err())
+	do("SADD two\r\nlines a b")
+	list("listName=two\r\nlines").gives("2/5 active")
+	do("HSET fields a 1")
+	list("listName=fields").gives("1/5 active")
+	do("SET text a")
 	list("listName=text").fails("holds a string")
+	list("listName=jobs", "databaseIndex=99").fails("out of range")
 	list("listName=jobs", "auth:password=guess").isRefused("WRONGPASS")
+	newProbe(t, "redis", "address="+address, "listName=jobs").fails("NOAUTH")
+	do("ACL SETUSER counter on >sesame ~jobs +llen +select")
+	list("listName=jobs", "username=counter", "auth:password=sesame").gives("3/5 active")
+	list("listName=due", "username=counter", "auth:password=sesame").fails("NOPERM")
 
-	for range 6 {
-		must(t, c.XAdd(ctx, &redis.XAddArgs{Stream: "events", Values: []string{"a", "b"}}).Err())
+	for i := range 6 {
+		do(fmt.Sprintf("XADD events %d a b", i+1))
 	}
 	stream("streamLength=2").gives("6/2 active")
 	lag := stream("consumerGroup=workers", "lagCount=3")
 	lag.gives("6/3 active")
-	must(t, c.XGroupCreate(ctx, "events", "workers", "0").Err())
-	must(t, c.XReadGroup(ctx, &redis.XReadGroupArgs{Group: "workers", Consumer: "one", Streams: []string{"events", ">"}, Count: 2}).Err())
+	stream("consumerGroup=workers").fails("no such consumerGroup")
+	do("XGROUP CREATE events workers 0")
+	do("XREADGROUP GROUP workers one COUNT 2 STREAMS events >")
 	lag.gives("4/3 active")
 	stream("consumerGroup=workers", "pendingEntriesCount=1").gives("2/1 active")
+	do("XDEL events 5")
+	lag.gives("3/3 active")
+}
+
+func TestBrokerRedisOverTLS(t *testing.T) {
+	t.Parallel()
+	pair, err := identity.SelfSign(nil, []net.IP{net.IPv4(127, 0, 0, 1)}, time.Now(), time.Hour)
+	must(t, err)
+	file := filepath.Join(t.TempDir(), "pair.pem")
+	must(t, os.WriteFile(file, pair, 0o600))
+	address := brokers.Redis(t)
+	_, port, _ := net.SplitHostPort(address)
+	// The one port changes over.
+	must(t, exec.Command("redis-cli", "-e", "-p", port, "CONFIG", "SET", "tls-cert-file", file, "tls-key-file", file, "tls-auth-clients", "no", "port", "0", "tls-port", port).Run())
+	list := with(t, "redis", "address="+address, "listName=jobs", "enableTLS=true")
+	list().fails("certificate")
+	list("auth:ca=" + string(pair)).gives("0/5")
+	list("unsafeSsl=true", "auth:password=needless").gives("0/5")
 }
 
 func TestBrokerRabbitMQ(t *testing.T) {

@@ -105,5 +105,6 @@ func (s postgresSettings) connector(through *Poller) (driver.Connector, error) {
 	maps.DeleteFunc(config.RuntimeParams, func(key, _ string) bool { return all[key] == "" })
 	// A pooler such as PgBouncer keeps no prepared statement.
 	config.DialFunc, config.DefaultQueryExecMode = through.dialBounded, pgx.QueryExecModeExec
+	config.MaxProtocolMessageBodyLen = int(through.replyLimit()) // or it would allocate what a message announces
 	return stdlib.GetConnector(*config), nil
 }

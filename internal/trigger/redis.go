@@ -2,16 +2,10 @@ package trigger
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
-	"sync"
-
-	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
-	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/rouse-dev/rouse/internal/scale"
 )
@@ -41,13 +35,10 @@ func (p *params) redisServer() redisServer {
 	return s
 }
 
-// quietRedis keeps the client's own log, which passes no redaction, from being printed.
-var quietRedis = sync.OnceFunc(func() { redis.SetLogger(&logging.VoidLogger{}) })
-
 // reader makes one of a function that counts.
-func (s redisServer) reader(levels thresholds, count func(context.Context, *redis.Client) (int64, error)) reader {
+func (s redisServer) reader(levels thresholds, count func(context.Context, *redisClient) (int64, error)) reader {
 	return func(ctx context.Context, w *world) (scale.Sample, error) {
-		client, err := shared(w, s, func() (*redis.Client, func(), error) { return s.open(w.Poller) })
+		client, err := shared(w, s, func() (*redisClient, func(), error) { return s.open(w.Poller) })
 		if err != nil {
 			return scale.Sample{}, err
 		}
@@ -56,51 +47,24 @@ func (s redisServer) reader(levels thresholds, count func(context.Context, *redi
 	}
 }
 
-func (s redisServer) open(p *Poller) (*redis.Client, func(), error) {
-	quietRedis()
-	config, err := s.security.config()
-	if err != nil {
-		return nil, nil, err
-	}
-	if config != nil {
-		config.ServerName, _, _ = net.SplitHostPort(s.address)
-	}
-	client := redis.NewClient(&redis.Options{
-		Addr: s.address, Username: s.user, Password: s.password, DB: s.database,
-		ContextTimeoutEnabled: true, ReadTimeout: unusedFor, MaxRetries: 1, DialerRetries: 1, PoolSize: 16, DisableIdentity: true,
-		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
-		Dialer: func(ctx context.Context, network, address string) (net.Conn, error) {
-			conn, err := p.dialBounded(ctx, network, address)
-			if err == nil && config != nil {
-				conn = tls.Client(conn, config)
-			}
-			return conn, err
-		},
-	})
-	return client, func() { _ = client.Close() }, nil
-}
-
 func redisList(p *params) reader {
 	key := p.text("listName", meta|required)
 	p.name = "redis-" + key
-	return p.redisServer().reader(p.thresholds("listLength", 5, "activationListLength"), func(ctx context.Context, c *redis.Client) (int64, error) {
+	return p.redisServer().reader(p.thresholds("listLength", 5, "activationListLength"), func(ctx context.Context, c *redisClient) (int64, error) {
 		// A key that does not exist is an empty list. Scripts are often forbidden, so the type is asked for apart.
-		n, err := c.LLen(ctx, key).Result()
-		if !redis.HasErrorPrefix(err, "WRONGTYPE") {
+		n, err := c.number(ctx, "LLEN", key)
+		if !isRefusal(err, "WRONGTYPE") {
 			return n, err
 		}
-		switch kind, err := c.Type(ctx, key).Result(); kind {
-		case "set":
-			return c.SCard(ctx, key).Result()
-		case "zset":
-			return c.ZCard(ctx, key).Result()
-		case "hash":
-			return c.HLen(ctx, key).Result()
-		case "none", "":
+		kind, err := c.ask(ctx, "TYPE", key)
+		if err != nil || kind.text == "none" {
 			return 0, err
-		default:
-			return 0, fmt.Errorf("the key holds a %s; it must be a list, a set, a sorted set or a hash", kind)
 		}
+		command, countable := map[string]string{"list": "LLEN", "set": "SCARD", "zset": "ZCARD", "hash": "HLEN"}[kind.text]
+		if !countable {
+			return 0, fmt.Errorf("the key holds a %s; it must be a list, a set, a sorted set or a hash", kind.text)
+		}
+		return c.number(ctx, command, key)
 	})
 }
 
@@ -117,13 +81,13 @@ func redisStream(p *params) reader {
 	}
 	p.inert("the target here is "+target, slices.DeleteFunc([]string{"streamLength", "pendingEntriesCount"}, func(key string) bool { return key == target })...)
 
-	return p.redisServer().reader(p.thresholds(target, 5, "activationLagCount"), func(ctx context.Context, c *redis.Client) (int64, error) {
-		length, err := c.XLen(ctx, stream).Result()
+	return p.redisServer().reader(p.thresholds(target, 5, "activationLagCount"), func(ctx context.Context, c *redisClient) (int64, error) {
+		length, err := c.number(ctx, "XLEN", stream)
 		if err != nil || group == "" || length == 0 {
 			return length, err
 		}
-		groups, err := c.XInfoGroups(ctx, stream).Result()
-		i := slices.IndexFunc(groups, func(g redis.XInfoGroup) bool { return g.Name == group })
+		groups, err := c.ask(ctx, "XINFO", "GROUPS", stream)
+		i := slices.IndexFunc(groups.items, func(g redisReply) bool { return g.field("name").text == group })
 		switch {
 		case err != nil:
 			return 0, err
@@ -132,12 +96,13 @@ func redisStream(p *params) reader {
 		case i < 0:
 			return 0, errors.New("the stream has no such consumerGroup")
 		case !byLag:
-			return groups[i].Pending, nil
-		case groups[i].Lag > 0:
-			return groups[i].Lag, nil
+			return groups.items[i].field("pending").number()
+		}
+		if lag, err := groups.items[i].field("lag").number(); err == nil && lag > 0 {
+			return lag, nil
 		}
 		// Redis before 7 gives no lag, nor does 7 once entries were deleted. So the unread ones are counted, up to a point.
-		unread, err := c.XRangeN(ctx, stream, "("+groups[i].LastDeliveredID, "+", 1000).Result()
-		return int64(len(unread)), err
+		unread, err := c.ask(ctx, "XRANGE", stream, "("+groups.items[i].field("last-delivered-id").text, "+", "COUNT", "1000")
+		return int64(len(unread.items)), err
 	})
 }

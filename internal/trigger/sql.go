@@ -8,6 +8,8 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+
 	"github.com/rouse-dev/rouse/internal/scale"
 )
 
@@ -30,6 +32,8 @@ func sqlReader[K any](database K, connector func(*Poller) (driver.Connector, err
 		// As text, since an error in converting it would quote what the database holds.
 		var text sql.NullString
 		switch err := db.QueryRowContext(ctx, query).Scan(&text); {
+		case errors.As(err, new(*pgproto3.ExceededMaxBodyLenErr)):
+			return scale.Sample{}, errTooLong(w.replyLimit())
 		case errors.Is(err, sql.ErrNoRows), err == nil && !text.Valid:
 			return scale.Sample{}, errors.New("the query gives no row, or NULL; if that means 0, say so with COALESCE")
 		case err != nil:
