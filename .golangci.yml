@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [netgo, osusergo, brokers, clients, cluster, engine, size]
+  build-tags: [netgo, osusergo, bench, brokers, clients, cluster, engine, size]
   timeout: 30m
 linters:
   default: standard
@@ -59,7 +59,7 @@ linters:
             - {pkg: github.com/rouse-dev/rouse/internal/trigger, desc: the request path knows no Kubernetes client}
             - {pkg: github.com/rouse-dev/rouse/internal/runtime/, desc: a pool knows a runtime only by its interface}
         below-the-wiring:
-          files: ["**/api/**/*.go", "**/internal/**/*.go", "!**/internal/cli/*.go", "!**/internal/server/*.go"]
+          files: ["**/api/**/*.go", "**/internal/**/*.go", "!**/internal/apiserver/*.go", "!**/internal/cli/*.go", "!**/internal/server/*.go"]
           deny:
             - {pkg: github.com/rouse-dev/rouse/internal/cli, desc: only cmd imports it}
             - {pkg: github.com/rouse-dev/rouse/internal/server, desc: only cli imports it}

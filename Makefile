@@ -14,29 +14,36 @@ METRICS_SERVER := $(ROUSE_TOOLS)/bin/metrics-server
 ON_CLUSTER := ROUSE_BINARY=$(STATIC_BINARY) CGO_ENABLED=0 $(if $(ROUSE_TEST_KUBECONFIG),,test/cluster run)
 
 FAULTS := go test -count=1 -timeout 24h -run UnderFaults ./test/faults
+# Containers and Pods are slow to start, so only make soak repeats on them as often as make test-long does on processes.
+SHORT ?= -short
 
 CONCURRENT := express gateway logstore pool probe runtime/process
 
 .PHONY: build build-static test test-all test-long test-clients test-brokers test-race test-portable test-size test-engine test-cluster soak soak-process soak-engine soak-cluster fuzz vulnerabilities conformance bench bench-engine bench-cluster lint tools generate check-generated check-macos ahead
 
+# Linking in what a debugger needs would take twice as long.
 build:
-	go build -o $(ROUSE_BINARY) ./cmd/rouse
+	go build -ldflags=-w -o $(ROUSE_BINARY) ./cmd/rouse
 
 build-static:
 	CGO_ENABLED=0 go build -ldflags=-s -o $(STATIC_BINARY) ./cmd/rouse
 
+# These start hundreds of programs and measure none, so they spend memory to save time.
+test test-long test-clients test-portable test-engine test-cluster: export GOGC = 400
+
 # Needs only Go. No results are cached, because go test cannot know when the binary has changed.
+# The end-to-end tests take longest, so they start first.
 test: build
-	go test -short -count=1 -timeout 20m ./...
+	go test -short -count=1 -p 4 -timeout 20m ./test/... ./...
 
-# One after another: beside other tests, a cluster on two cores misses its own deadlines.
-.NOTPARALLEL:
-test-all: test test-long test-clients test-brokers test-race test-portable test-size test-engine test-cluster
+# Beside heavy tests, a cluster on two cores misses its own deadlines. But its first tests mostly wait, so the light ones run then.
+test-all:
+	$(MAKE) -j1 test test-long test-clients test-size test-engine
+	$(MAKE) -j2 test-cluster test-brokers test-race test-portable
 
-# What make test shortens, at full length.
+# What make test shortens or skips, at full length.
 test-long: build
-	go test -count=1 ./internal/gateway ./internal/controller/simulation
-	go test -count=1 -timeout 20m -run Repeated ./test/e2e
+	go test -count=1 -p 4 -timeout 20m -run 'Repeated|UnderFaults|Gigabytes|OrderOfEvents' ./test/... ./internal/gateway ./internal/controller/simulation
 
 # Real kubectl, Helm, curl, h2load, Chromium and Prometheus, and Knative's and KEDA's own Go clients.
 test-clients: build tools
@@ -60,7 +67,7 @@ test-size: build
 # Nothing can be downloaded on the engine's or the cluster's network, so that is done first.
 test-engine: build tools
 	go mod download
-	test/engine run go test -count=1 -timeout 40m -tags $(COMMON_TAGS),engine -run '^Test(Anywhere|Engine)' -skip 'ManyServices|RolloutsUnderLoad' ./test/e2e
+	test/engine run go test $(SHORT) -count=1 -timeout 40m -tags $(COMMON_TAGS),engine -run '^Test(Anywhere|Engine)' -skip 'ManyServices|RolloutsUnderLoad' ./test/e2e
 	test/engine run $(FAULTS)
 
 $(METRICS_SERVER): tools/metrics-server/go.sum | tools
@@ -68,14 +75,15 @@ $(METRICS_SERVER): tools/metrics-server/go.sum | tools
 
 test-cluster: build-static tools $(METRICS_SERVER)
 	go mod download
-	$(ON_CLUSTER) go test -count=1 -timeout 40m -tags $(COMMON_TAGS),cluster -run '^Test(Anywhere|Cluster|ClientRollouts)' ./test/e2e
+	$(ON_CLUSTER) go test $(SHORT) -count=1 -timeout 40m -tags $(COMMON_TAGS),cluster -run '^Test(Anywhere|Cluster|ClientRollouts)' ./test/e2e
 	$(ON_CLUSTER) $(FAULTS)
 
 SOAK ?= 30m
 SEED ?= $(shell date +%s)
 SOAKING = $(FAULTS) -v -length $(SOAK) -seed $(SEED)
 
-soak: soak-process soak-engine soak-cluster
+soak:
+	$(MAKE) -j1 soak-process soak-engine soak-cluster test-engine test-cluster SHORT=
 
 soak-process: build
 	$(SOAKING)
@@ -107,25 +115,25 @@ conformance: build-static tools
 	$(ON_CLUSTER) go test -count=1 -timeout 60m -tags $(COMMON_TAGS),cluster -v ./test/conformance
 
 # Needs Linux, nginx and wrk, and a machine that is doing nothing else.
-bench: build
-	go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
+bench: build tools
+	go test -tags $(COMMON_TAGS),bench -run '^$$' -bench . -benchtime 1x -timeout 60m ./bench
 
 bench-engine: build tools
 	go mod download
-	test/engine run go test -tags $(COMMON_TAGS),engine -run '^$$' -bench '^BenchmarkEngine' -benchtime 1x -timeout 30m ./bench
+	test/engine run go test -tags $(COMMON_TAGS),bench,engine -run '^$$' -bench '^BenchmarkEngine' -benchtime 1x -timeout 30m ./bench
 
 bench-cluster: build-static tools
 	go mod download
-	$(ON_CLUSTER) go test -tags $(COMMON_TAGS),cluster -run '^$$' -bench '^BenchmarkCluster' -benchtime 1x -timeout 30m ./bench
+	$(ON_CLUSTER) go test -tags $(COMMON_TAGS),bench,cluster -run '^$$' -bench '^BenchmarkCluster' -benchtime 1x -timeout 30m ./bench
 
 lint: tools
-	go vet -tags $(COMMON_TAGS),brokers,clients,cluster,engine,size ./...
+	go vet -tags $(COMMON_TAGS),bench,brokers,clients,cluster,engine,size ./...
 	go -C test/witness vet ./...
 	golangci-lint run
 	cd test/witness && golangci-lint run
 
 check-macos:
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/rouse
+	GOOS=darwin GOARCH=arm64 go list -export -deps ./cmd/rouse >/dev/null
 
 # Compiles what the later tests need, in their order, so that CI can do it while the earlier ones wait.
 ahead:

@@ -1,3 +1,5 @@
+//go:build bench
+
 // Package bench measures the real binary. docs/performance.md explains each figure.
 // Run it with make bench, on a Linux machine that is doing nothing else.
 package bench

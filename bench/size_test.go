@@ -1,3 +1,5 @@
+//go:build bench
+
 package bench
 
 import (
@@ -5,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -130,8 +131,7 @@ func restartChangesNothing(s *h.Server) time.Duration {
 		defer s.Load(1, 20*time.Millisecond, sized(i), "").Stop()
 	}
 	time.Sleep(time.Second)
-	s.Signal(syscall.SIGTERM)
-	s.Wait()
+	s.Stop()
 	took := timed(func() {
 		s.Start()
 		s.Get(sized(1999), "/")

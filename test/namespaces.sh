@@ -73,7 +73,7 @@ up() {
   mkfifo "$home/orders"
   each_cgroup mkdir
   (cd "$home" && write_files >/dev/null)
-  env --ignore-environment PATH="$PATH" HOME="$home" ROUSE_TOOLS="$tools" ROUSE_TEST_DIR="${home%/*}" \
+  env --ignore-environment GOGC=400 PATH="$PATH" HOME="$home" ROUSE_TOOLS="$tools" ROUSE_TEST_DIR="${home%/*}" \
     setsid unshare --net --mount --pid --uts --ipc --mount-proc --kill-child "$script" first-process "$home" </dev/null &>"$home/log/first-process.log" &
   echo $! >"$home/pid"
   # Until then, the process may not have left this machine's network.

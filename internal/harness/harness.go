@@ -24,7 +24,7 @@ import (
 )
 
 // Patience bounds every wait. It is far more than any should take, even on a busy machine.
-const Patience = 90 * time.Second
+var Patience = 90 * time.Second
 
 // The programs, once Main has built them.
 var (
@@ -61,15 +61,16 @@ func Main(m *testing.M, appPackage string) {
 // Eventually fails the test unless the condition comes to hold.
 func Eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	longest := 25 * time.Millisecond
-	if HaveCluster() {
-		longest *= 10 // its API server has enough to do
+	// Most conditions ask the API server, which costs it milliseconds. So a pause is a part of the wait so far,
+	// and in a benchmark, which may be timing the wait, a small one.
+	parts := int64(4)
+	if _, measuring := t.(*testing.B); measuring {
+		parts = 40
 	}
-	for deadline, pause := time.Now().Add(Patience), time.Millisecond; !holds(); pause = min(2*pause, longest) {
-		if time.Now().After(deadline) {
+	for began := time.Now(); !holds(); time.Sleep(min(time.Millisecond+time.Since(began)/time.Duration(parts), 300*time.Millisecond)) {
+		if time.Since(began) > Patience {
 			t.Fatalf("waited in vain until %s", what)
 		}
-		time.Sleep(pause)
 	}
 }
 
@@ -192,6 +193,20 @@ func (s *Server) Wait() int {
 		s.T.Fatal("rouse up did not end")
 	}
 	return s.cmd.ProcessState.ExitCode()
+}
+
+// Stop ends the server in good order, and returns its exit code.
+func (s *Server) Stop() int {
+	s.Signal(syscall.SIGTERM)
+	return s.Wait()
+}
+
+// Restart ends the server with a signal, and starts it again.
+func (s *Server) Restart(signal syscall.Signal) {
+	s.T.Helper()
+	s.Signal(signal)
+	s.Wait()
+	s.Start()
 }
 
 // Must fails the test on an error.

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"testing"
 )
 
@@ -18,8 +17,7 @@ func seed(t testing.TB, dir string) {
 	seeding.Do(func() {
 		first := &Server{T: t, Dir: filepath.Join(t.TempDir(), "first")}
 		first.Start()
-		first.Signal(syscall.SIGTERM)
-		first.Wait()
+		first.Stop()
 		files, err := filepath.Glob(filepath.Join(first.Dir, "state.db*"))
 		Must(t, err)
 		read := map[string][]byte{}

@@ -149,7 +149,7 @@ func TestNothingIsMissingWhileItStarts(t *testing.T) {
 	s := up(t, "--api-listen="+h.FreeAddress(t))
 	s.Submit(h.Service("hello"))
 	s.Service("hello")
-	stop(s)
+	s.Stop()
 	c, answer := s.Client, make(chan error, 1)
 	go func() {
 		for ; t.Context().Err() == nil; time.Sleep(time.Millisecond) {

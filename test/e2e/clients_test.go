@@ -42,6 +42,7 @@ func TestClientKubectl(t *testing.T) {
 	kubectl("get", "knative").Expect(0, "route.serving.knative.dev/hello")
 	kubectl("explain", "ksvc.spec.template.spec.containerConcurrency").Expect(0, "The most requests that one instance")
 	kubectl("explain", "ksvc.spec.template.spec.containers.workingDir").Expect(0, "working directory")
+	kubectl("explain", "--output=plaintext-openapiv2", "scaledobject").Expect(0, "ScaledObject")
 	kubectl("explain", "configmap.data").Expect(0, "configuration data")
 	kubectl("describe", "ksvc", "hello").Expect(0, "Generation 2 is ready.")
 	kubectl("describe", "pods").Expect(0, "Controlled By:", "Revision/hello-00002")

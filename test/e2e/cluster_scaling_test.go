@@ -35,7 +35,7 @@ func TestClusterAStatefulSetsRolloutsAreProven(t *testing.T) {
 	}
 	so := h.Scaler("set", s.Gauge().Trigger())
 	so.Spec.ScaleTargetRef.Kind = "StatefulSet"
-	s.Apply(so, set(crashes)).Expect(2, "exited with code 5")
+	s.Apply(so, set(broken)).Expect(2, "exited with code 5")
 	s.Run("kubectl", "rollout", "status", "sts/set", "--timeout=2s").Expect(1)
 	// Kubernetes alone would wait for the broken Pod for ever.
 	s.Apply(so, set()).Expect(0, "ScaledObject set is ready")
@@ -162,7 +162,7 @@ func TestClusterRouseLeavesKEDABeAndThenTakesOver(t *testing.T) {
 	ctx, g := t.Context(), s.Gauge()
 	operator := h.Worker("operator")
 	operator.Labels = map[string]string{"app.kubernetes.io/name": "keda-operator"}
-	s.Submit(operator, withReplicas(0, h.Worker("worker", crashes)))
+	s.Submit(operator, withReplicas(0, h.Worker("worker", broken)))
 	h.Eventually(t, "both replicas have seen KEDA", func() bool {
 		replicas := s.Replicas()
 		return strings.Contains(s.Logs(replicas[0].Name), "KEDA is running") && strings.Contains(s.Logs(replicas[1].Name), "KEDA is running")

@@ -16,14 +16,14 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/rouse-dev/rouse/api/serving/v1"
 	h "github.com/rouse-dev/rouse/internal/harness"
 )
-
-func stop(s *h.Server) {
-	s.Signal(syscall.SIGTERM)
-	s.Wait()
-}
 
 func TestABackupIsMadeAndRestoredWhileItServes(t *testing.T) {
 	s, file := up(t), filepath.Join(t.TempDir(), "a backup?")
@@ -58,7 +58,10 @@ func TestABackupIsMadeAndRestoredWhileItServes(t *testing.T) {
 		s.Rouse("restore", path, "--data-dir", s.Dir).Expect(1, "nothing was restored", want)
 	}
 	s.Rouse("backup", filepath.Join(s.Dir, "state.db"), "--data-dir", s.Dir).Expect(1, "somewhere else")
+	var seen v1.ServiceList
+	h.Must(t, s.Client.List(t.Context(), &seen))
 	s.Rouse("restore", file, "--data-dir", s.Dir).Expect(0, "Rouse serves the backup")
+	mustListAgain(s, seen.ResourceVersion)
 	equal(t, "the version, the Service and the process", fmt.Sprint(s.Get("hello", "/").Version, s.Service("hello").UID, s.PID()), fmt.Sprint("one", uid, pid))
 	s.Get("dropped", "/")
 	equal(t, "the later Service", s.Try("later", "/").Status, http.StatusNotFound)
@@ -68,7 +71,7 @@ func TestABackupIsMadeAndRestoredWhileItServes(t *testing.T) {
 		t.Fatal("a request failed: ", answer)
 	}
 
-	stop(s)
+	s.Stop()
 	s.Dir = filepath.Join(t.TempDir(), "elsewhere")
 	s.Rouse("restore", file, "--data-dir", s.Dir).Expect(0, "The next rouse up")
 	s.Start()
@@ -77,10 +80,20 @@ func TestABackupIsMadeAndRestoredWhileItServes(t *testing.T) {
 	equal(t, "the Secret", string(secret.Data["key"]), "old")
 }
 
+// mustListAgain fails unless a watch from that version is refused as too old.
+func mustListAgain(s *h.Server, version string) {
+	changes, err := s.Client.Watch(s.T.Context(), &v1.ServiceList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version, TimeoutSeconds: new(int64(10))}})
+	h.Must(s.T, err)
+	defer changes.Stop()
+	if first := <-changes.ResultChan(); first.Type != watch.Error || !apierrors.IsResourceExpired(apierrors.FromObject(first.Object)) {
+		s.T.Fatalf("a watch from before the restore got %+v", first)
+	}
+}
+
 func TestADamagedOrNewerDataFolderIsRefusedAndLeftAsItIs(t *testing.T) {
 	s, backup := up(t), filepath.Join(t.TempDir(), "backup")
 	s.Apply(h.Service("hello")).Expect(0)
-	stop(s)
+	s.Stop()
 	s.Rouse("backup", backup, "--data-dir", s.Dir).Expect(0)
 	whole, err := os.ReadFile(backup)
 	h.Must(t, err)
@@ -97,7 +110,7 @@ func TestADamagedOrNewerDataFolderIsRefusedAndLeftAsItIs(t *testing.T) {
 		s.Rouse("restore", backup, "--data-dir", s.Dir).Expect(0)
 		s.Start()
 		s.Get("hello", "/")
-		stop(s)
+		s.Stop()
 		kept, err := os.ReadFile(path + ".replaced")
 		h.Must(t, err)
 		equal(t, "the damaged file is as it was", bytes.Equal(kept, damaged), true)
@@ -112,7 +125,7 @@ func TestADamagedOrNewerDataFolderIsRefusedAndLeftAsItIs(t *testing.T) {
 // The fixture must never be made again: it stands for what users have stored. testdata/format-1/README says what is in it.
 func TestADataFolderOfFormatOneOpens(t *testing.T) {
 	s := up(t)
-	stop(s)
+	s.Stop()
 	s.Dir = t.TempDir()
 	h.Must(t, os.CopyFS(s.Dir, os.DirFS("testdata/format-1")))
 	packed, err := os.ReadFile(filepath.Join(s.Dir, "state.db.gz"))
@@ -142,10 +155,10 @@ func TestAFullDiskRefusesChangesAndTrafficGoesOn(t *testing.T) {
 		t.Skipf("it needs the right to mount a small disk: %s", output)
 	}
 	defer func() {
-		stop(s)
+		s.Stop()
 		h.Run(t, exec.Command("umount", "--lazy", disk)).Expect(0)
 	}()
-	stop(s)
+	s.Stop()
 	s.Dir = filepath.Join(disk, "data")
 	s.Start()
 	s.Apply(h.Service("warm", "min-scale=1"), h.Service("cold", "window=6s")).Expect(0)
@@ -169,9 +182,7 @@ func TestAFullDiskRefusesChangesAndTrafficGoesOn(t *testing.T) {
 	h.Must(t, os.Remove(filler))
 	s.Apply(note(), h.Service("warm", "VERSION=two")).Expect(0)
 	contains(t, s.Output.String(), "the disk of the data folder is full", "can be written to again")
-	s.Signal(syscall.SIGKILL)
-	s.Wait()
-	s.Start()
+	s.Restart(syscall.SIGKILL)
 	equal(t, "the version", s.Get("warm", "/").Version, "two")
 	var notes corev1.ConfigMapList
 	h.Must(t, s.Client.List(t.Context(), &notes))

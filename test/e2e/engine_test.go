@@ -17,9 +17,11 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -47,14 +49,9 @@ func withSpec(t *testing.T, s *v1.Service, spec string) *v1.Service {
 	return s
 }
 
-func restart(s *h.Server, signal syscall.Signal) {
-	s.Signal(signal)
-	s.Wait()
-	s.Start()
-}
-
+// It runs alone, since its prune would take the layers of another test's build.
 func TestEngineImagesComeFromARegistryOrTheLocalStoreAndArePinned(t *testing.T) {
-	s := withEngine(t)
+	s := h.UpWithEngine(t)
 	registry := s.Images.Registry
 	build := func(version string) (digest string) {
 		imported := exec.Command("docker", "import", "-c", `ENTRYPOINT ["/app"]`, "-c", "ENV VERSION="+version, "-", "only-here")
@@ -69,7 +66,7 @@ func TestEngineImagesComeFromARegistryOrTheLocalStoreAndArePinned(t *testing.T) 
 	equal(t, "the id", s.Revision("local-00001").Status.ContainerStatuses[0].ImageDigest, id)
 
 	build("two")
-	restart(s, syscall.SIGTERM)
+	s.Restart(syscall.SIGTERM)
 	docker(t, "image", "prune", "--force")
 	registry.Failing.Store("slow", true)
 	equal(t, "after a rebuild, with no registry", s.Get("far", "/").Version+s.Get("local", "/").Version, "oneone")
@@ -156,7 +153,7 @@ volumes:
 	equal(t, "its own limit", slices.Contains(s.Get("hello", "/?env").Env, "MEBIBYTES=64"), true)
 	equal(t, "writes", fmt.Sprint(write("/tmp/x"), write("/secret/x"), write("/memory/x"), write("/data/x")), "403 403 200 200")
 	s.Rouse("logs", "hello").Expect(0, "[helper] starting sidecar")
-	restart(s, syscall.SIGTERM)
+	s.Restart(syscall.SIGTERM)
 	equal(t, "what the claim kept", read("/data/x"), "written")
 	contains(t, read("/memory/x"), "no such file")
 }
@@ -175,6 +172,20 @@ func TestEngineWhatCannotWorkIsFalseOrRefusedWithItsCause(t *testing.T) {
 	s.Submit(h.Service("shy", "LISTEN=127.0.0.1"), withSpec(t, h.Service("gpu"), "containers: [{resources: {limits: {nvidia.com/gpu: 64}}}]"))
 	awaitMessage(s, "shy", "not only on loopback")
 	awaitMessage(s, "gpu", "needs 64 of nvidia.com/gpu")
+}
+
+func TestEngineAProgramWhoseStartIsAbandonedGetsSIGTERM(t *testing.T) {
+	s, j := withEngine(t), newJournal(t)
+	stuck := h.Container(h.Service("", "START_DELAY=1h", j.setting()))
+	stuck.Name = "stuck"
+	withInit, withSidecar := h.Worker("init"), h.Worker("sidecar", j.setting())
+	withInit.Spec.Template.Spec.InitContainers = []corev1.Container{*stuck}
+	stuck.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(9001)}}}
+	withSidecar.Spec.Template.Spec.Containers = append(withSidecar.Spec.Template.Spec.Containers, *stuck)
+	s.Submit(withInit, withSidecar)
+	j.await(t, "start", 3)
+	s.Rouse("delete", "deploy", "init", "sidecar").Expect(0)
+	j.await(t, "term", 3)
 }
 
 func TestEngineIdleInstancesGiveUpTheirMemory(t *testing.T) {
@@ -236,7 +247,7 @@ func TestEngineAfterAKillOnlyItsOwnContainersAreRemoved(t *testing.T) {
 	spared := other.Get("hello", "/").PID
 	s.Apply(h.Service("hello", "min-scale=1", j.setting())).Expect(0)
 	own := docker(t, "ps", "--quiet", "--latest", "--filter=label="+serving.RevisionLabel)
-	restart(s, syscall.SIGKILL)
+	s.Restart(syscall.SIGKILL)
 	s.Get("hello", "/")
 	equal(t, "its old container is left", slices.Contains(containers(t), own), false)
 	equal(t, "the other's instance", other.Get("hello", "/").PID, spared)
@@ -260,9 +271,36 @@ func TestEngineARestartOfTheDaemonIsSurvived(t *testing.T) {
 	}
 }
 
-func TestEngineFiveHundredWakesLeaveNothingBehind(t *testing.T) {
-	const workers, cycles = 4, 500
-	networks := docker(t, "network", "ls", "--quiet")
+// A daemon that is shutting down has no socket, but answers on the connections that it has.
+func TestEngineThatTakesNoNewConnectionStartsNoProgram(t *testing.T) {
+	s := h.UpWithEngine(t)
+	s.Apply(h.Service("first", "min-scale=3")).Expect(0)
+	s.Rouse("delete", "first").Expect(0)
+	h.Eventually(t, "its connections are idle", func() bool { return len(containers(t)) == 2 })
+	socket := strings.TrimPrefix(os.Getenv("DOCKER_HOST"), "unix://")
+	h.Must(t, os.Rename(socket, socket+".away"))
+	restore := sync.OnceFunc(func() { h.Must(t, os.Rename(socket+".away", socket)) })
+	defer restore()
+	began := time.Now()
+	s.Submit(h.Service("hello"))
+	awaitMessage(s, "hello", "cannot start")
+	ended := time.Now()
+	restore()
+	starts := docker(t, "events", "--since="+began.Format(time.RFC3339Nano), "--until="+ended.Format(time.RFC3339Nano), "--filter=event=start", "--filter=label="+serving.RevisionLabel)
+	equal(t, "starts", starts, "")
+	s.Rouse("wait", "hello").Expect(0)
+}
+
+func daemonsMounts(t *testing.T) []string {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/mounts", h.ProcessWith(t, "ROUSE_TEST_DAEMON=engine")))
+	h.Must(t, err)
+	return strings.Split(string(text), "\n")
+}
+
+func TestEngineRepeatedWakesLeaveNothingBehind(t *testing.T) {
+	workers, cycles := 4, repeats(500)
+	// A daemon that an earlier test stopped while it made a container may have left a mount.
+	networks, mounts := docker(t, "network", "ls", "--quiet"), daemonsMounts(t)
 	// With room for a third of them, each request puts another Service to sleep.
 	s, j := h.UpWithEngine(t, fmt.Sprint("--max-instances=", workers)), newJournal(t)
 	var all []client.Object
@@ -285,16 +323,12 @@ func TestEngineFiveHundredWakesLeaveNothingBehind(t *testing.T) {
 	clients.Wait()
 	j.await(t, "term", max(cycles, j.count("start")))
 	h.Eventually(t, "only the relay and a spare sandbox are left", func() bool { return len(containers(t)) == 2 })
-	s.Signal(syscall.SIGTERM)
-	equal(t, "the exit code", s.Wait(), 0)
+	equal(t, "the exit code", s.Stop(), 0)
 	equal(t, "containers", len(containers(t)), 0)
 	equal(t, "networks", docker(t, "network", "ls", "--quiet"), networks)
 	equal(t, "volumes", docker(t, "volume", "ls", "--quiet"), "")
-	mounts, err := os.ReadFile(fmt.Sprintf("/proc/%d/mounts", h.ProcessWith(t, "ROUSE_TEST_DAEMON=engine")))
-	h.Must(t, err)
-	for _, trace := range []string{s.Dir, "/docker/netns/", "/merged"} {
-		lacks(t, string(mounts), trace)
-	}
+	added := slices.DeleteFunc(daemonsMounts(t), func(mount string) bool { return slices.Contains(mounts, mount) })
+	equal(t, "new mounts", strings.Join(added, "\n"), "")
 	var files []string
 	h.Must(t, fs.WalkDir(os.DirFS(s.Dir), "containers", func(path string, _ fs.DirEntry, err error) error {
 		files = append(files, path)

@@ -38,7 +38,14 @@ func up(t *testing.T, flags ...string) *h.Server {
 // anywhere begins a parallel test that holds for processes, containers and Pods. Its name must begin with TestAnywhere.
 func anywhere(t *testing.T) *h.Server {
 	t.Helper()
-	switch t.Parallel(); {
+	t.Parallel()
+	return anywhereAlone(t)
+}
+
+// anywhereAlone is anywhere for a test that needs all the processors of a small machine.
+func anywhereAlone(t *testing.T) *h.Server {
+	t.Helper()
+	switch {
 	case h.HaveCluster():
 		return h.InNamespace(t)
 	case h.EngineScript != "":
@@ -47,7 +54,7 @@ func anywhere(t *testing.T) *h.Server {
 	return h.Up(t)
 }
 
-// repeats is how often a test with Repeated in its name goes round: n times under make test-long, and a tenth of that under make test.
+// repeats is how often a test with Repeated in its name goes round: n times, or a tenth of that with -short.
 func repeats(n int) int {
 	if testing.Short() {
 		return n / 10

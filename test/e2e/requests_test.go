@@ -194,27 +194,27 @@ func TestASlowStartIsNeitherKilledNorRepeatedWhenItsClientLeaves(t *testing.T) {
 	equal(t, "starts, the proof included", j.count("start"), 2)
 }
 
+// It is timed, so it runs alone; and so that it need not wait for them to sleep, its Services begin at zero.
 func TestAChainOfServicesWakesLinkByLink(t *testing.T) {
-	s, j := up(t), newJournal(t)
+	s, j := h.Up(t), newJournal(t)
+	s.Apply(h.Settings("config-autoscaler", map[string]string{"allow-zero-initial-scale": "true"})).Expect(0)
 	var chain []client.Object
-	var names []string
 	for i := range 10 {
-		names = append(names, fmt.Sprint("link", i))
-		link := h.Service(names[i], "window=6s", j.setting())
+		link := h.Service(fmt.Sprint("link", i), "initial-scale=0", j.setting())
 		if i < 9 {
 			h.Set(link, fmt.Sprintf("NEXT=link%d.default.svc.cluster.local", i+1))
 		}
 		chain = append(chain, link)
 	}
 	s.Apply(chain...).Expect(0)
-	s.AwaitZero(names...)
-	began, proofs := time.Now(), j.count("start")
+	equal(t, "starts before the request", j.count("start"), 0)
+	began := time.Now()
 	equal(t, "the chain", s.Try("link0", "/relay").Body, "link0 link1 link2 link3 link4 link5 link6 link7 link8 link9 ")
 	// Were a wake to wait for the next whole second, ten would take nine at the least.
 	if took := time.Since(began); took > 5*time.Second {
 		t.Fatalf("it took %v", took)
 	}
-	equal(t, "starts for the request", j.count("start")-proofs, 10)
+	equal(t, "starts for the request", j.count("start"), 10)
 }
 
 func TestIdlePathsNeitherWakeNorKeepAwake(t *testing.T) {

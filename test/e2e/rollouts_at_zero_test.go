@@ -61,7 +61,7 @@ func (p *pipeline) succeeds(version string, command []string) {
 
 // fails lets the wait go on until Rouse has found the version broken, which is long after any empty success.
 func (p *pipeline) fails(version string) {
-	command := p.release("VERSION="+version, crashes)
+	command := p.release("VERSION="+version, broken)
 	cmd, ended := p.Command(command[0], command[1:]...), make(chan error, 1)
 	output := &h.Output{}
 	cmd.Stdout, cmd.Stderr = output, output
@@ -122,8 +122,13 @@ func TestClientRolloutsAtZeroAreProven(t *testing.T) {
 	source := brokers.Prometheus(t, s.HostIP())
 	for title, scenario := range map[string]func(*pipeline){"broken": (*pipeline).run, "busy": (*pipeline).scaledOut} {
 		var all sync.WaitGroup
+		pipelines := 0
 		for _, tool := range []string{"apply", "ssa", "helm"} {
 			for _, replicas := range []string{"absent", "0", "1", "2"} {
+				// Every third still has each tool, and each count.
+				if pipelines++; testing.Short() && pipelines%3 != 0 {
+					continue
+				}
 				all.Go(func() {
 					name := title + "-" + tool + "-" + replicas
 					t.Run(name, func(t *testing.T) {

@@ -140,9 +140,7 @@ func TestTheOldestClaimToAHostWins(t *testing.T) {
 		equal(t, "the mapped host", s.Get("www.example.com", "/").Version, "ours")
 		equal(t, "the Service's host", s.Get("hello", "/").Version, "ours")
 		equal(t, "the tag-like host", s.Get("blue-hello", "/").Version, "blue")
-		s.Signal(syscall.SIGKILL)
-		s.Wait()
-		s.Start()
+		s.Restart(syscall.SIGKILL)
 	}
 	s.Rouse("delete", "domainmapping", "www.example.com").Expect(0)
 	h.Eventually(t, "the next in line is ready", func() bool { return s.Rouse("wait", "-n", "aaa", "dm/www.example.com").Code == 0 })

@@ -109,8 +109,7 @@ func TestSpansShowTheWaitForAColdStart(t *testing.T) {
 	s.AwaitZero("hello")
 	seen := traced(s, "/?secret=sesame")
 	s.Try("unsampled", "/")
-	s.Signal(syscall.SIGTERM)
-	s.Wait()
+	s.Stop()
 
 	above := "00000000000000aa"
 	for i, name := range []string{"default/hello", "waiting for a cold start", "the program's start"} {
@@ -134,8 +133,7 @@ func TestTheAccessLogHasNoQueryAndATraceIsPassedOn(t *testing.T) {
 	s.Apply(h.Service("hello")).Expect(0)
 	equal(t, "what the app got", traced(s, "/a%22%0Ab?secret=sesame").Get("Traceparent"), parent)
 	s.Try("nobody", "/")
-	s.Signal(syscall.SIGTERM)
-	s.Wait()
+	s.Stop()
 	text, err := os.ReadFile(path)
 	h.Must(t, err)
 	lacks(t, string(text), "sesame")

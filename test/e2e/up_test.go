@@ -35,9 +35,7 @@ func TestTheDemoWakesFromZeroAndGoesBackToSleep(t *testing.T) {
 	told := regexp.MustCompile(`(?s)demo-00001 woke in [\d.]+m?s: a request is waiting.*demo-00001 went to sleep after [\d.]+s`)
 	h.Eventually(t, "the terminal shows the wake and the sleep", func() bool { return told.MatchString(s.Output.String()[before:]) })
 
-	s.Signal(syscall.SIGINT)
-	s.Wait()
-	s.Start()
+	s.Restart(syscall.SIGINT)
 	h.Eventually(t, "it prints the curl line again", func() bool { return strings.Contains(s.Output.String(), "curl ") })
 	equal(t, "the revision after a restart", s.Service("demo").Status.LatestCreatedRevisionName, "demo-00001")
 }
@@ -164,8 +162,7 @@ func TestAStopOutlastedByAStreamStillSendsSIGTERM(t *testing.T) {
 	s, j := up(t, "--drain-timeout=200ms"), newJournal(t)
 	s.Apply(h.Service("hello", j.setting())).Expect(0)
 	echo(t, openSocket(t, s, "hello"))
-	s.Signal(syscall.SIGTERM)
-	equal(t, "exit code", s.Wait(), 0)
+	equal(t, "exit code", s.Stop(), 0)
 	equal(t, "SIGTERMs", j.count("term"), 1)
 	contains(t, s.Output.String(), "--drain-timeout has passed")
 }
@@ -180,8 +177,7 @@ func TestCommandsFindARunningUpInTheDefaultFolder(t *testing.T) {
 	}
 	run("retry", "hello").Expect(0, "Using "+s.API+", from the running rouse up.")
 
-	s.Signal(syscall.SIGTERM)
-	equal(t, "exit code", s.Wait(), 0)
+	equal(t, "exit code", s.Stop(), 0)
 	run("get").Expect(1, "~/.kube/config names no server; start one with rouse up")
 	s.Rouse("get").Expect(1, "cannot reach the server")
 }

@@ -16,8 +16,6 @@ import (
 	h "github.com/rouse-dev/rouse/internal/harness"
 )
 
-const crashes = "NEEDS=/no/such/file"
-
 func condition(s *h.Server, name, kind string) v1alpha1.Condition {
 	s.T.Helper()
 	return s.ScaledObject(name).Status.Conditions.Get(kind)
@@ -99,16 +97,14 @@ func awaitPolls(t *testing.T, g *h.Gauge, n int64) {
 func TestAnywhereAFailedRolloutIsHeldAndBlocksNothing(t *testing.T) {
 	s := anywhere(t)
 	so := h.Scaler("worker", s.Gauge().Trigger())
-	s.Apply(quickCrashes(), so, withReplicas(0, h.Worker("worker", crashes))).Expect(2, "keeps ending", "code 5")
+	s.Apply(quickCrashes(), so, withReplicas(0, h.Worker("worker", broken))).Expect(2, "keeps ending", "code 5")
 	equal(t, "the reason", condition(s, "worker", v1alpha1.RolloutVerified).Reason, "ExitCode5")
 	equal(t, "ready", condition(s, "worker", v1alpha1.Ready).IsFalse(), true)
 	if !h.HaveCluster() {
-		s.Signal(syscall.SIGKILL)
-		s.Wait()
-		s.Start()
+		s.Restart(syscall.SIGKILL)
 	}
 	seen := counts(s)
-	s.Apply(withReplicas(0, h.Worker("worker", crashes))).Expect(2, "Deployment worker failed")
+	s.Apply(withReplicas(0, h.Worker("worker", broken))).Expect(2, "Deployment worker failed")
 	time.Sleep(3 * time.Second) // well past the cooldown
 	sameCounts(t, seen(), 1)
 
@@ -127,9 +123,7 @@ func TestARolloutOutlastsARestartAndItsAnnotationsHold(t *testing.T) {
 	s.Submit(so, withReplicas(0, h.Worker("worker", "START_AFTER="+string(start))))
 	equal(t, "replicas once the apply has returned", *s.Deployment("worker").Spec.Replicas, 2)
 	s.AwaitCount("worker", 2)
-	s.Signal(syscall.SIGKILL)
-	s.Wait()
-	s.Start()
+	s.Restart(syscall.SIGKILL)
 	seen := counts(s)
 	s.Rouse("wait", "deploy", "worker", "--timeout=3s").Expect(3, "neither ready nor failed")
 	start.open(t)
@@ -140,7 +134,7 @@ func TestARolloutOutlastsARestartAndItsAnnotationsHold(t *testing.T) {
 	so.Annotations[keda.PausedReplicasAnnotation] = "0"
 	s.Submit(so)
 	s.AwaitCount("worker", 0)
-	s.Apply(withReplicas(0, h.Worker("worker", crashes))).Expect(0, "has not run")
+	s.Apply(withReplicas(0, h.Worker("worker", broken))).Expect(0, "has not run")
 	contains(t, awaitCondition(s, "worker", v1alpha1.RolloutVerified, "NotProven").Message, "paused")
 
 	so.Annotations = map[string]string{}
@@ -184,9 +178,12 @@ func TestAnywhereRepeatedPausesEndAsTheAnnotationSays(t *testing.T) {
 			})
 		}
 	}
-	seen := counts(s)
-	awaitPolls(t, g, 2)
-	sameCounts(t, seen(), 1)
+	// The controller may have been some flips behind, and agreed only in passing.
+	h.Eventually(t, "they stay so", func() bool {
+		seen := counts(s)
+		awaitPolls(t, g, 2)
+		return slices.Equal(seen(), []int32{1}) && !condition(s, "worker", v1alpha1.Paused).IsTrue()
+	})
 }
 
 // T3
@@ -271,7 +268,7 @@ func TestADeploymentRollsOnOneMachine(t *testing.T) {
 	fewest, most := j.running("listen", 3)
 	equal(t, "the fewest and most that listened", [2]int{fewest, most}, [2]int{3, 4})
 
-	s.Apply(version("VERSION=three", crashes)).Expect(2, "made no progress for 5s", "what I need is missing")
+	s.Apply(version("VERSION=three", broken)).Expect(2, "made no progress for 5s", "what I need is missing")
 	equal(t, "available", s.Deployment("worker").Status.AvailableReplicas, 3)
 	s.Rouse("logs", "worker").Expect(0, "starting three")
 	s.Apply(version("VERSION=two", "START_DELAY=200ms")).Expect(0)
@@ -298,8 +295,8 @@ func TestNoSecretOfATriggerIsShown(t *testing.T) {
 	so := unproven(h.Scaler("worker", h.Trigger("redis", "listName=jobs", "addressFromEnv=ADDRESS")))
 	d := withReplicas(0, h.Worker("worker"))
 	d.Spec.Template.Spec.Containers[0].EnvFrom = []corev1.EnvFromSource{{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: "keys"}}}}
-	const hidden = "127.0.0.1:77777"
-	said := s.Apply(so, d, &corev1.Secret{ObjectMeta: named("keys"), StringData: map[string]string{"ADDRESS": hidden}}).Expect(2, "The trigger s0-redis-jobs fails").Text
+	hidden := h.FreeAddress(t)
+	said := s.Apply(so, d, &corev1.Secret{ObjectMeta: named("keys"), StringData: map[string]string{"ADDRESS": hidden}}).Expect(2, "The trigger s0-redis-jobs fails: dial tcp [secret]").Text
 	awaitEvent(s, "worker", "TriggerError")
 	lacks(t, said+s.Rouse("get", "so", "-o", "yaml").Text+s.Rouse("get", "events").Text+s.Output.String(), hidden)
 }

@@ -11,6 +11,10 @@ import (
 	h "github.com/rouse-dev/rouse/internal/harness"
 )
 
+// apiRest is the least time between outages of the API server. Kubernetes' own parts back off further at each,
+// and start afresh only after two quiet minutes; with less, the node hardly ever learns of a Pod.
+const apiRest = 3 * time.Minute
+
 // keepBreaking makes each kind of fault in turn, in an order drawn anew for each round, and finishes the first round
 // however long it takes. In the second half of a long run it spares Rouse, so that a leak has time to show.
 func (r *run) keepBreaking(length time.Duration) levels {
@@ -24,9 +28,13 @@ func (r *run) keepBreaking(length time.Duration) levels {
 		faults[StopEngine] = func() { r.bounce(h.EngineScript) }
 	}
 	dice, kinds, began, seen := dice(100), slices.Sorted(maps.Keys(faults)), time.Now(), levels{}
+	var apiMended time.Time
 	for time.Since(began) < length {
 		dice.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 		for _, kind := range kinds {
+			if kind == StopAPI && time.Since(apiMended) < apiRest {
+				continue
+			}
 			time.Sleep(time.Duration(2000+dice.IntN(6000)) * time.Millisecond)
 			if length >= longRun && time.Since(began) > length/2 {
 				if seen.sample(r.real); kind == KillRouse {
@@ -35,7 +43,9 @@ func (r *run) keepBreaking(length time.Duration) levels {
 			}
 			r.note(kind, Begun, "")
 			faults[kind]()
-			r.note(kind, Mended, "")
+			if r.note(kind, Mended, ""); kind == StopAPI {
+				apiMended = time.Now()
+			}
 		}
 	}
 	return seen

@@ -23,10 +23,13 @@ var (
 	seed   = flag.Uint64("seed", 1, "what chooses the faults and the versions")
 )
 
-// patience bounds each deploy and request. After an outage of the API server, controllers back off for up to a minute.
+// patience bounds each wait. After an outage of the API server, Kubernetes' own parts back off for up to a minute each.
 const patience = 4 * time.Minute
 
-func TestMain(m *testing.M) { h.Main(m, "internal/testapp/cmd") }
+func TestMain(m *testing.M) {
+	h.Patience = patience
+	h.Main(m, "internal/testapp/cmd")
+}
 
 // run is one test. Its users go through Server, which a restart leaves as it is; only the faults use real.
 type run struct {
@@ -71,6 +74,9 @@ func begin(t *testing.T) *run {
 }
 
 func TestThePromisesHoldUnderFaults(t *testing.T) {
+	if testing.Short() {
+		t.Skip("make test-long runs it")
+	}
 	r := begin(t)
 	for _, name := range []string{steady, sleepy, worker} {
 		r.deploy(name, 1, true)
