@@ -107,12 +107,18 @@ func TestBrokerRedis(t *testing.T) {
 	lag.gives("3/3 active")
 }
 
-func TestBrokerRedisOverTLS(t *testing.T) {
-	t.Parallel()
+// selfSigned returns a certificate for loopback with its key, and a file of them.
+func selfSigned(t *testing.T) (pair []byte, file string) {
 	pair, err := identity.SelfSign(nil, []net.IP{net.IPv4(127, 0, 0, 1)}, time.Now(), time.Hour)
 	must(t, err)
-	file := filepath.Join(t.TempDir(), "pair.pem")
+	file = filepath.Join(t.TempDir(), "pair.pem")
 	must(t, os.WriteFile(file, pair, 0o600))
+	return pair, file
+}
+
+func TestBrokerRedisOverTLS(t *testing.T) {
+	t.Parallel()
+	pair, file := selfSigned(t)
 	address := brokers.Redis(t)
 	_, port, _ := net.SplitHostPort(address)
 	// The one port changes over.
@@ -204,7 +210,8 @@ func TestBrokerPostgreSQL(t *testing.T) {
 
 func TestBrokerMariaDB(t *testing.T) {
 	t.Parallel()
-	port := brokers.MariaDB(t)
+	_, pair := selfSigned(t)
+	port := brokers.MariaDB(t, "--ssl-cert="+pair, "--ssl-key="+pair)
 	query := with(t, "mysql", "queryValue=2", "query=SELECT COUNT(*) FROM seq_1_to_5")
 	parts := []string{"host=127.0.0.1", "port=" + port, "username=worker", "dbName=work"}
 	whole := "auth:connectionString=worker:" + brokers.Password + "@tcp(127.0.0.1:" + port + ")/work"
@@ -212,6 +219,18 @@ func TestBrokerMariaDB(t *testing.T) {
 	query(whole, "query=SELECT 0").gives("0/2")
 	query(whole, "query=SELECT 1 FROM seq_1_to_5 WHERE FALSE").fails("no row")
 	query(append(parts, "auth:password=guess")...).isRefused("Access denied")
+	query(whole + "?tls=true").fails("failed to verify certificate")
+	const encrypted = "query=SELECT variable_value <> '' FROM information_schema.session_status WHERE variable_name = 'ssl_cipher'"
+	for options, secure := range map[string]string{"": "0/2", "?tls=skip-verify": "1/2 active", "?tls=preferred": "1/2 active"} {
+		query(whole+options, encrypted).gives(secure)
+		query(whole+options, "query=SELECT REPEAT('1', 9000000)").fails("max-trigger-reply-bytes")
+		query(whole+options, "query=SELECT REPEAT('1', 70000)").fails("too large to be one number")
+		query(whole+options, "query=SELECT * FROM jobs").fails("doesn't exist")
+	}
+	// The server drops the idle connection, and the next reading must not pay for that.
+	dropped := query(whole + "?wait_timeout=1")
+	time.Sleep(2 * time.Second)
+	dropped.gives("5/2 active")
 }
 
 func TestBrokerSQS(t *testing.T) {

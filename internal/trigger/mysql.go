@@ -26,6 +26,8 @@ func mysqlQuery(p *params) reader {
 			return errors.New("is not of the form user:password@tcp(host:3306)/database")
 		case parsed.Net != "tcp" || parsed.AllowAllFiles:
 			return errors.New("would reach Rouse's own files or sockets; use tcp, with no allowAllFiles")
+		case compresses(parsed):
+			return errors.New("sets compress, under which a reply's size cannot be limited; remove it")
 		}
 		config = parsed
 		return nil
@@ -33,8 +35,17 @@ func mysqlQuery(p *params) reader {
 	p.name = "mysql-" + config.DBName
 	connector := func(through *Poller) (driver.Connector, error) {
 		own := config.Clone()
-		own.DialFunc, own.Logger = through.dialBounded, &mysql.NopLogger{}
+		own.Logger = &mysql.NopLogger{}
+		if err := relayMySQL(own, through.replyLimit()); err != nil {
+			return nil, err
+		}
 		return mysql.NewConnector(own)
 	}
 	return sqlReader(struct{ mysql string }{config.FormatDSN()}, connector, p.text("query", meta|required), p.thresholds("queryValue", 0, "activationQueryValue"))
+}
+
+// compresses works out a setting that the client does not show.
+func compresses(config *mysql.Config) bool {
+	plain := config.Clone()
+	return plain.Apply(mysql.EnableCompression(false)) != nil || plain.FormatDSN() != config.FormatDSN()
 }

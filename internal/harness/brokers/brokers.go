@@ -185,7 +185,7 @@ func PostgreSQL(t testing.TB) string {
 }
 
 // MariaDB returns the port of one on loopback. Its user is "worker", and its database "work".
-func MariaDB(t testing.TB) string {
+func MariaDB(t testing.TB, flags ...string) string {
 	b := newBroker(t)
 	port, common := b.port(loopback), []string{"--no-defaults", "--datadir=" + b.dir + "/data", "--innodb-log-file-size=4M"}
 	if os.Geteuid() == 0 {
@@ -193,7 +193,7 @@ func MariaDB(t testing.TB) string {
 	}
 	b.run(Program(t, "mariadb-install-db"), append(common, "--skip-test-db")...)
 	setUp := b.file("init.sql", "CREATE DATABASE work;\nCREATE USER worker IDENTIFIED BY '"+Password+"';\nGRANT ALL ON work.* TO worker;\n")
-	b.start(listens(loopback+":"+port), Program(t, "mariadbd"), append(common, "--bind-address="+loopback, "--port="+port, "--socket="+b.dir+"/socket", "--init-file="+setUp)...)
+	b.start(listens(loopback+":"+port), Program(t, "mariadbd"), append(append(common, flags...), "--bind-address="+loopback, "--port="+port, "--socket="+b.dir+"/socket", "--init-file="+setUp)...)
 	return port
 }
 
