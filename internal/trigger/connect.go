@@ -17,6 +17,9 @@ import (
 // unusedFor is how long a connection is kept that no trigger reads through.
 const unusedFor = 10 * time.Minute
 
+// idleConnections is the most that a shared client keeps: enough for the readings of a beat, among a thousand triggers.
+const idleConnections = 16
+
 // connections are the clients that triggers with the same source and credentials share.
 type connections struct {
 	mu   sync.Mutex

@@ -27,7 +27,7 @@ func (w *world) httpClient(s security) (*http.Client, error) {
 		config, err := s.config()
 		transport := &http.Transport{
 			DialContext: dial, TLSClientConfig: config, Proxy: http.ProxyFromEnvironment,
-			MaxIdleConnsPerHost: 16, IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: 10 * time.Second, MaxResponseHeaderBytes: 256 << 10,
+			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: 90 * time.Second, TLSHandshakeTimeout: 10 * time.Second, MaxResponseHeaderBytes: 256 << 10,
 		}
 		client := &http.Client{Transport: boundedTransport{transport, w.replyLimit()}, CheckRedirect: sameServer}
 		return client, transport.CloseIdleConnections, err

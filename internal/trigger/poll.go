@@ -18,6 +18,18 @@ import (
 // credentialsLast is how long credentials that work are used before they are looked up again.
 const credentialsLast = time.Minute
 
+// beat gathers the readings that are due at about the same time, since to wake Rouse costs more than to take one.
+// It divides every polling interval, so only a pause that begins off the beat is shortened.
+const beat = 250 * time.Millisecond
+
+// onBeat returns the last beat that is no later than t. Unlike Truncate, it keeps the monotonic clock.
+func onBeat(t time.Time) time.Time { return t.Add(t.Truncate(beat).Sub(t)) }
+
+// nextLook is the pause until a reading is due, or until a cycle has passed if that is sooner.
+func nextLook(now, due time.Time) time.Duration {
+	return min(due.Sub(now), onBeat(now.Add(scale.Cycle)).Sub(now))
+}
+
 // poll is one trigger's loop.
 type poll struct {
 	*Set
@@ -46,12 +58,12 @@ func (p *poll) run(ctx context.Context, lead time.Duration) {
 			p.record(func(r *scale.Reading) { r.Active = true })
 		case <-timer.C:
 			// While its target runs, a trigger is read as often as an HPA would. That is looked at on the way.
-			if left := time.Until(due); left > 0 && (p.spec.UseCachedMetrics || p.targetNow().Replicas == 0) {
-				timer.Reset(min(left, scale.Cycle))
+			if time.Now().Before(due) && (p.spec.UseCachedMetrics || p.targetNow().Replicas == 0) {
+				timer.Reset(nextLook(time.Now(), due))
 				continue
 			}
 		}
-		due, lead = time.Now().Add(p.owner.Interval-lead), 0
+		due, lead = onBeat(time.Now().Add(p.owner.Interval-lead)), 0
 		sample, failure := p.take(ctx)
 		if ctx.Err() != nil {
 			return
@@ -71,7 +83,7 @@ func (p *poll) run(ctx context.Context, lead time.Duration) {
 			r.At, r.Sample, r.Failure, r.Replicas, r.Ready = time.Now(), sample, failure, p.target.Replicas, p.target.Ready
 			r.Active, r.ChangesAt = r.Active || pushed, changesAt
 		})
-		timer.Reset(min(time.Until(due), scale.Cycle))
+		timer.Reset(nextLook(time.Now(), due))
 	}
 }
 

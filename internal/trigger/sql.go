@@ -23,7 +23,7 @@ func sqlReader[K any](database K, connector func(*Poller) (driver.Connector, err
 			}
 			// There is no limit on those in use, or slow queries would hold up the others.
 			db := sql.OpenDB(c)
-			db.SetMaxIdleConns(4)
+			db.SetMaxIdleConns(idleConnections)
 			return db, func() { _ = db.Close() }, nil
 		})
 		if err != nil {
