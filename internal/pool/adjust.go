@@ -63,13 +63,19 @@ func (p *Pool) resize(now time.Time) claim {
 	for ; have > p.decision.Desired; have-- {
 		p.drain(p.mostExpendable(), true)
 	}
-	for ; have < p.decision.Desired; have++ {
+	unseen := 0
+	if have < p.decision.Desired {
+		if unseen = p.unseen(now); unseen > 0 {
+			p.wakeAt(now.Add(recountAfter), now)
+		}
+	}
+	for have += unseen; have < p.decision.Desired; have++ {
 		if i := slices.IndexFunc(p.instances, func(in *instance) bool { return in.state == draining && in.recallable }); i >= 0 {
 			p.enter(p.instances[i], ready)
 			p.dispatch(now)
 			continue
 		}
-		if !p.mayStart(now) {
+		if !p.mayStart(unseen, now) {
 			break
 		}
 		wish := claim{waiting: state.Waiting > 0, belowFloor: have < p.floor(now), wants: true, needs: p.spec.needs()}
@@ -114,7 +120,7 @@ func (p *Pool) floor(now time.Time) int {
 }
 
 // mayStart applies the pool's own limits.
-func (p *Pool) mayStart(now time.Time) bool {
+func (p *Pool) mayStart(unseen int, now time.Time) bool {
 	if until := p.backoff.until(p.longestBackoff()); now.Before(until) {
 		p.wakeAt(until, now)
 		return false
@@ -123,7 +129,7 @@ func (p *Pool) mayStart(now time.Time) bool {
 	if p.backoff.startsFail {
 		most = 1
 	}
-	limit, counted := p.spec.Policy.MaxScale, len(p.instances)
+	limit, counted := p.spec.Policy.MaxScale, len(p.instances)+unseen
 	if p.spec.Template.Worker {
 		// One that has been told to stop may take hours, and is not waited for. An abandoned start has yet to be told.
 		limit = p.spec.Replicas

@@ -62,8 +62,9 @@ type Fleet struct {
 	occupied   map[*Pool]bool // pools with instances
 	claimants  map[*Pool]bool // pools that were refused room
 	swaps      map[types.UID]*swap
-	balancing  bool          // the goroutine that serves claimants is running
-	nudge      chan struct{} // tells it to look again
+	begun      map[string]begun // keyed as Carried is
+	balancing  bool             // the goroutine that serves claimants is running
+	nudge      chan struct{}    // tells it to look again
 }
 
 // NewFleet returns a fleet with no pools.
@@ -71,7 +72,7 @@ func NewFleet(o Options) *Fleet {
 	f := &Fleet{
 		runtime: o.Runtime, observer: o.Observer, log: o.Log, room: o.Room,
 		pools: map[types.NamespacedName]*Pool{}, occupied: map[*Pool]bool{}, claimants: map[*Pool]bool{},
-		swaps: map[types.UID]*swap{}, nudge: make(chan struct{}, 1),
+		swaps: map[types.UID]*swap{}, begun: map[string]begun{}, nudge: make(chan struct{}, 1),
 	}
 	if f.probe = o.Probe; f.probe == nil {
 		f.probe = (*probe.Watch).Run

@@ -1,9 +1,11 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -14,9 +16,17 @@ import (
 
 // A revision moves between replicas with no wait for its requests. The old owner stops binding, and
 // says what it still carries on each instance; the new one counts that against the instance's slots.
+// The old owner also names the instances that it has only just begun, so that the new one does not start them again.
 
 // settleTime is the longest that an instance which was taken over may hold back its revision's status.
 const settleTime = 3 * time.Second
+
+const (
+	// showsWithin is how long an instance that exists is given to show in its next owner's watch.
+	showsWithin = 3 * time.Second
+	// recountAfter is how soon a pool that counts on such an instance looks whether it still may.
+	recountAfter = 50 * time.Millisecond
+)
 
 // Elsewhere says that this replica does not run a revision.
 type Elsewhere struct{ Family types.UID }
@@ -28,6 +38,14 @@ type Burden struct {
 	Requests int
 	// Stopping holds if it has told the instance to end.
 	Stopping bool
+	// BegunFor is the name of the instance's revision, while it may be too new for the others to have seen.
+	BegunFor string `json:",omitempty"`
+}
+
+// begun is an instance that this replica made, and let go of before it was ready.
+type begun struct {
+	revision string
+	until    time.Time
 }
 
 // Carried has burdens by namespace and instance, joined with a slash.
@@ -36,7 +54,7 @@ type Carried map[string]Burden
 // Add adds another replica's burdens.
 func (c Carried) Add(more Carried) {
 	for key, b := range more {
-		c[key] = Burden{c[key].Requests + b.Requests, c[key].Stopping || b.Stopping}
+		c[key] = Burden{c[key].Requests + b.Requests, c[key].Stopping || b.Stopping, cmp.Or(c[key].BegunFor, b.BegunFor)}
 	}
 }
 
@@ -128,8 +146,47 @@ func (p *Pool) inherit(now time.Time) {
 	p.decision.Memory = scale.Memory{}
 }
 
-func (p *Pool) burden(in *instance) Burden {
-	return (*p.fleet.carried.Load())[p.key.Namespace+"/"+in.name]
+func (p *Pool) keyOf(in *instance) string { return p.key.Namespace + "/" + in.name }
+
+func (p *Pool) burden(in *instance) Burden { return (*p.fleet.carried.Load())[p.keyOf(in)] }
+
+// leftUnfinished holds for an instance that was let go of before it was ever ready.
+func (in *instance) leftUnfinished() bool { return in.spared && in.readySince.IsZero() }
+
+// noteBegun keeps an instance known for a while after it has left its pool, if its next owner may not have seen it.
+func (p *Pool) noteBegun(in *instance, now time.Time) {
+	if in.leftUnfinished() && in.running != nil {
+		p.fleet.mu.Lock()
+		defer p.fleet.mu.Unlock()
+		p.fleet.begun[p.keyOf(in)] = begun{p.key.Name, now.Add(showsWithin)}
+	}
+}
+
+// begunLately returns what noteBegun still keeps.
+func (f *Fleet) begunLately(now time.Time) Carried {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	maps.DeleteFunc(f.begun, func(_ string, b begun) bool { return now.After(b.until) })
+	carried := Carried{}
+	for key, b := range f.begun {
+		carried[key] = Burden{BegunFor: b.revision}
+	}
+	return carried
+}
+
+// unseen counts the instances that an earlier owner, which may be this replica, has begun, and that the pool has yet to adopt.
+func (p *Pool) unseen(now time.Time) int {
+	known := p.fleet.begunLately(now)
+	known.Add(*p.fleet.carried.Load())
+	maps.DeleteFunc(known, func(key string, b Burden) bool {
+		return b.BegunFor != p.key.Name || !strings.HasPrefix(key, p.key.Namespace+"/")
+	})
+	for _, in := range p.instances {
+		if delete(known, p.keyOf(in)); in.leftUnfinished() {
+			known[p.keyOf(in)] = Burden{}
+		}
+	}
+	return len(known)
 }
 
 // carry counts other replicas' requests to an instance as if they were this one's.
@@ -168,11 +225,15 @@ func (f *Fleet) Carrying() Carried {
 	carried := Carried{}
 	f.eachOccupied(func(p *Pool, _ time.Time) {
 		for _, in := range p.instances {
-			if p.elsewhere && !in.spared {
-				carried[p.key.Namespace+"/"+in.name] = Burden{Requests: in.load, Stopping: in.state == stopping}
+			if in.leftUnfinished() {
+				carried[p.keyOf(in)] = Burden{BegunFor: p.key.Name}
+			} else if p.elsewhere && !in.spared {
+				carried[p.keyOf(in)] = Burden{Requests: in.load, Stopping: in.state == stopping}
 			}
 		}
 	})
+	// Last, since an instance is noted there as it leaves its pool.
+	carried.Add(f.begunLately(time.Now()))
 	return carried
 }
 

@@ -2,8 +2,10 @@ package pool_test
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -22,6 +24,8 @@ import (
 type keeper struct {
 	*pooltest.Runtime
 	held sync.Map
+	// lagging holds while its watch shows nothing new.
+	lagging atomic.Bool
 }
 
 type kept struct {
@@ -36,6 +40,9 @@ func (k *keeper) Start(ctx context.Context, t *runtime.Template, name string, pr
 }
 
 func (k *keeper) Adopt(t *runtime.Template) (adopted []runtime.Supervised) {
+	if k.lagging.Load() {
+		return nil
+	}
 	for _, in := range k.Live(t.Revision.Name) {
 		if _, held := k.held.LoadOrStore(in.Address(), true); !held {
 			adopted = append(adopted, kept{in, k})
@@ -62,32 +69,55 @@ func alwaysReady(w *probe.Watch, ctx context.Context) error { //nolint:revive //
 	return nil
 }
 
-// replicas are two fleets with one runtime, of which the first has two instances that take one request each.
+// readyInTime is alwaysReady for an instance that takes ten seconds to start.
+func readyInTime(w *probe.Watch, ctx context.Context) error { //nolint:revive // likewise
+	select {
+	case <-time.After(10 * time.Second):
+	case <-ctx.Done():
+	}
+	return alwaysReady(w, ctx)
+}
+
+// replicas are two fleets with one runtime. The first runs a revision of at most two instances, which take one request each.
 type replicas struct {
 	t       *testing.T
 	key     types.NamespacedName
 	runtime *pooltest.Runtime
+	keepers [2]*keeper
 	fleets  [2]*pool.Fleet
 	pools   [2]*pool.Pool
 	leases  []pool.Lease
 }
 
+func newReplicas(t *testing.T, minScale int, fate pooltest.Fate, prober func(*probe.Watch, context.Context) error) *replicas {
+	r, settings := &replicas{t: t, key: types.NamespacedName{Name: "app"}}, serving.DefaultSettings()
+	r.runtime = &pooltest.Runtime{Decide: func(*runtime.Template) pooltest.Fate { return fate }}
+	policy := scale.Policy{Scaling: settings.Scaling, Concurrency: 1}
+	policy.MinScale, policy.MaxScale, policy.UtilizationPercent = minScale, 2, 100
+	for i := range r.fleets {
+		r.keepers[i] = &keeper{Runtime: r.runtime}
+		r.fleets[i] = pool.NewFleet(pool.Options{
+			Runtime: r.keepers[i], Probe: prober, Observer: pooltest.Deaf{}, Log: slog.New(slog.DiscardHandler),
+			Room: pool.Room{pool.Instances: 10}, Limits: settings.Limits, Shared: true,
+		})
+		r.fleets[i].Assign(func(types.UID) bool { return i == 0 })
+		r.fleets[i].Configure(r.key, &pool.Spec{Template: &runtime.Template{Revision: r.key}, Policy: policy, ProgressDeadline: time.Hour}, 0)
+		r.pools[i] = r.fleets[i].Route(r.key)
+	}
+	return r
+}
+
+func (r *replicas) close() {
+	for _, fleet := range r.fleets {
+		_ = fleet.Close(r.t.Context()) // that context does not end
+	}
+}
+
+// withReplicas begins with a request on each instance.
 func withReplicas(t *testing.T, minScale int, test func(r *replicas)) {
 	synctest.Test(t, func(t *testing.T) {
-		r, settings := &replicas{t: t, key: types.NamespacedName{Name: "app"}}, serving.DefaultSettings()
-		r.runtime = &pooltest.Runtime{Decide: func(*runtime.Template) pooltest.Fate { return pooltest.Fate{} }}
-		policy := scale.Policy{Scaling: settings.Scaling, Concurrency: 1}
-		policy.MinScale, policy.MaxScale, policy.UtilizationPercent = minScale, 2, 100
-		for i := range r.fleets {
-			r.fleets[i] = pool.NewFleet(pool.Options{
-				Runtime: &keeper{Runtime: r.runtime}, Probe: alwaysReady, Observer: pooltest.Deaf{}, Log: slog.New(slog.DiscardHandler),
-				Room: pool.Room{pool.Instances: 10}, Limits: settings.Limits, Shared: true,
-			})
-			r.fleets[i].Assign(func(types.UID) bool { return i == 0 })
-			r.fleets[i].Configure(r.key, &pool.Spec{Template: &runtime.Template{Revision: r.key}, Policy: policy}, 0)
-			r.pools[i] = r.fleets[i].Route(r.key)
-			defer r.fleets[i].Close(t.Context()) //nolint:errcheck // that context does not end
-		}
+		r := newReplicas(t, minScale, pooltest.Fate{}, alwaysReady)
+		defer r.close()
 		for range 2 {
 			lease, err := r.pools[0].Wait(t.Context(), pool.Request{Deadline: time.Now().Add(time.Minute)})
 			if err != nil {
@@ -99,12 +129,20 @@ func withReplicas(t *testing.T, minScale int, test func(r *replicas)) {
 	})
 }
 
+// talk has the replicas tell each other what they carry, for a time.
+func (r *replicas) talk(length time.Duration) {
+	for end := time.Now().Add(length); time.Now().Before(end); time.Sleep(25 * time.Millisecond) {
+		r.fleets[0].SetCarried(r.fleets[1].Carrying())
+		r.fleets[1].SetCarried(r.fleets[0].Carrying())
+	}
+}
+
 func (r *replicas) move(from, to int) {
 	r.fleets[from].Assign(func(types.UID) bool { return false })
 	synctest.Wait()
 	r.fleets[to].SetCarried(r.fleets[from].Carrying())
 	r.fleets[to].Assign(func(types.UID) bool { return true })
-	time.Sleep(time.Second)
+	r.talk(time.Second)
 }
 
 func (r *replicas) expect(replica, free, live int) {
@@ -174,5 +212,42 @@ func TestAnInstanceThatIsNotEvictedAfterAllIsUsedAgain(t *testing.T) {
 		r.expect(0, 1, 2)
 		time.Sleep(20 * time.Second)
 		r.expect(0, 2, 2)
+	})
+}
+
+func TestStartsThatTheNewOwnerHasYetToSeeAreNotRepeated(t *testing.T) {
+	for name, c := range map[string]struct {
+		making time.Duration
+		owner  int
+	}{"just made": {0, 1}, "being made": {8 * time.Second, 1}, "just made, and back": {0, 0}, "being made, and back": {8 * time.Second, 0}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newReplicas(t, 2, pooltest.Fate{Making: c.making}, readyInTime)
+				defer r.close()
+				synctest.Wait()
+				r.keepers[0].lagging.Store(true)
+				r.keepers[1].lagging.Store(true)
+				if r.move(0, 1); c.owner == 0 {
+					r.move(1, 0)
+				}
+				r.talk(c.making)
+				r.keepers[c.owner].lagging.Store(false)
+				r.fleets[c.owner].Adopt(r.key)
+				r.talk(time.Minute)
+				r.expect(c.owner, 2, 2)
+			})
+		})
+	}
+}
+
+func TestAStartOfTheOldOwnersThatFailsIsNotWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplicas(t, 1, pooltest.Fate{Making: 2 * time.Second, Err: errors.New("refused")}, readyInTime)
+		defer r.close()
+		synctest.Wait()
+		r.move(0, 1)
+		expect(t, "starts while the first may yet work", len(r.runtime.All("")), 1)
+		r.talk(1500 * time.Millisecond)
+		expect(t, "starts soon after it has failed", len(r.runtime.All("")), 2)
 	})
 }

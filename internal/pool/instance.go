@@ -253,6 +253,7 @@ func (p *Pool) remove(in *instance, record func(now time.Time)) {
 	p.change(func(now time.Time) {
 		asked := in.state == stopping && !in.spared
 		in.state = stopping
+		p.noteBegun(in, now)
 		p.instances = slices.DeleteFunc(p.instances, func(other *instance) bool { return other == in })
 		p.carry(in, Burden{}, now)
 		record(now)
