@@ -127,6 +127,7 @@ func (t *Table) Serves(owner Owner, e Entry) bool {
 func (t *Table) Set(owner Owner, e Entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	defer t.fleet.Reroute()()
 	next := &split{tagHeader: e.TagHeader}
 	for _, to := range e.Traffic {
 		revision := types.NamespacedName{Namespace: owner.Namespace, Name: to.RevisionName}

@@ -62,6 +62,7 @@ type Fleet struct {
 	occupied   map[*Pool]bool // pools with instances
 	claimants  map[*Pool]bool // pools that were refused room
 	swaps      map[types.UID]*swap
+	rerouting  int              // calls of Reroute that are not done
 	begun      map[string]begun // keyed as Carried is
 	balancing  bool             // the goroutine that serves claimants is running
 	nudge      chan struct{}    // tells it to look again

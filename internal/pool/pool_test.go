@@ -348,6 +348,50 @@ func TestASwapThatGetsNoTrafficGivesItsPlaceBack(t *testing.T) {
 	})
 }
 
+func TestASwapOutlastsTheMoveOfItsTraffic(t *testing.T) {
+	scenario(t, 256, nil, func(b *bed) {
+		b.add("old", 1, 1, 1)
+		pass(time.Second)
+		key := types.NamespacedName{Name: "new"}
+		heir := &pool.Spec{Template: &runtime.Template{Revision: key}, Family: "old", NoSurge: true, Incoming: true, Proving: true}
+		heir.Policy.Scaling = serving.DefaultSettings().Scaling
+		b.fleet.Configure(key, heir, 0)
+		pass(2 * time.Second)
+		b.send("old", 0)
+		done := b.fleet.Reroute()
+		b.pools["new"] = b.fleet.Route(key)
+		pass(time.Second) // as if the gateway were held up just here
+		b.pools["old"].Unroute()
+		done()
+		pass(time.Second)
+		expect(t, "starts of each", fmt.Sprint(len(b.runtime.All("old")), len(b.runtime.All("new"))), "1 1")
+	})
+}
+
+func TestARollbackWithNoSurgeAndNoInstanceWaitsOnlyForRevisionsThatLeave(t *testing.T) {
+	for _, split := range []bool{false, true} {
+		scenario(t, 256, nil, func(b *bed) {
+			b.add("latest", 1, 0, 1)
+			lasting, key := b.send("latest", 0), types.NamespacedName{Name: "earlier"}
+			pass(2 * time.Second)
+			earlier := &pool.Spec{Template: &runtime.Template{Revision: key}, Family: "latest", NoSurge: true}
+			earlier.Policy.Scaling = serving.DefaultSettings().Scaling
+			b.fleet.Configure(key, earlier, 0)
+			done := b.fleet.Reroute()
+			if b.pools["earlier"] = b.fleet.Route(key); !split {
+				b.pools["latest"].Unroute()
+			}
+			r := b.send("earlier", 0)
+			done()
+			pass(5 * time.Second)
+			expect(t, "served beside the other", len(b.where(holding)) == 2, split)
+			b.release(lasting, pool.Completed)
+			pass(5 * time.Second)
+			expect(t, "served in the end", holding(r), true)
+		})
+	}
+}
+
 func TestMinScaleGivesWayOnlyToARequestThatHasNoInstance(t *testing.T) {
 	scenario(t, 2, nil, func(b *bed) {
 		b.add("kept", 1, 2, 0)

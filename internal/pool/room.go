@@ -21,9 +21,10 @@ type account struct {
 
 // role is a pool's place in its family.
 type role struct {
-	family types.UID
-	active bool
-	heir   bool // it is taking over, with no surge
+	family  types.UID
+	active  bool
+	noSurge bool
+	heir    bool // it is taking over, with no surge
 }
 
 // claim is a pool's wish for one more instance.
@@ -63,8 +64,8 @@ type swap struct {
 func (p *Pool) publishRole() {
 	r := p.published
 	if r.active, r.heir = p.active(), false; p.spec != nil {
-		r.family = p.spec.Family
-		r.heir = r.active && p.spec.NoSurge && p.routes == 0 && !p.spec.Failed
+		r.family, r.noSurge = p.spec.Family, p.spec.NoSurge
+		r.heir = r.active && r.noSurge && p.routes == 0 && !p.spec.Failed
 	}
 	if r != p.published {
 		p.published = r
@@ -75,22 +76,44 @@ func (p *Pool) publishRole() {
 func (f *Fleet) setRole(p *Pool, r role) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if s := f.swaps[p.account.family]; s != nil {
+	was := p.account.role
+	if s := f.swaps[was.family]; s != nil {
 		delete(s.heirs, p)
-		defer f.endSwap(p.account.family)
 	}
-	if p.account.role = r; r.heir {
+	// A revision that needs no instance to be given its traffic is never an heir, but must wait for the others all the same.
+	if p.account.role = r; r.heir || r.noSurge && r.active && !was.active {
 		if f.swaps[r.family] == nil {
 			f.swaps[r.family] = &swap{budget: max(1, f.familyInstances(r.family)), heirs: map[*Pool]bool{}}
 		}
-		f.swaps[r.family].heirs[p] = true
+		if r.heir {
+			f.swaps[r.family].heirs[p] = true
+		}
 	}
+	f.endSwap(was.family)
+	f.endSwap(r.family)
 	f.rebalanceSoon()
+}
+
+// Reroute keeps every swap going until its result is called. In between, routes lead both to the revisions that
+// come and to those that go, so it cannot yet be told which instances are leaving.
+func (f *Fleet) Reroute() (done func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.rerouting++
+	return func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.rerouting--
+		for family := range f.swaps {
+			f.endSwap(family)
+		}
+		f.rebalanceSoon()
+	}
 }
 
 // endSwap forgets a swap that has no heir, and no instance that is leaving.
 func (f *Fleet) endSwap(family types.UID) {
-	if s := f.swaps[family]; s == nil || len(s.heirs) > 0 {
+	if s := f.swaps[family]; s == nil || len(s.heirs) > 0 || f.rerouting > 0 {
 		return
 	}
 	for q := range f.occupied {

@@ -103,6 +103,22 @@ func TestWithNoRoomInstancesAreSwappedOneAtATime(t *testing.T) {
 	j.checkOrderly(t)
 }
 
+// With no instance to prove it, the traffic moves at once, and finds the old instance still at work.
+func TestWithNoSurgeARevisionThatBeginsAtZeroWaitsForTheLastOne(t *testing.T) {
+	s, j := up(t), newJournal(t)
+	s.Apply(h.Settings("config-autoscaler", map[string]string{"allow-zero-initial-scale": "true"})).Expect(0)
+	service := h.Service("hello", "max-scale=1", "initial-scale=0", "metric=rps", "target=1000", "window=6s", serving.SurgeAnnotation+"=false", j.setting())
+	s.Apply(service).Expect(0)
+	lasting := s.Burst(1, "hello", "/?sleep=12s")
+	j.await(t, "start", 1)
+	time.Sleep(8 * time.Second) // until its rate is 0, so that the next revision needs no instance
+	s.Apply(h.Set(service, "VERSION=two")).Expect(0)
+	equal(t, "version", s.Get("hello", "/").Version, "two")
+	lasting()
+	_, most := j.running("start", 1)
+	equal(t, "the most instances at once", most, 1)
+}
+
 func TestAnywhereWithNoSurgeAProgramNeverRunsTwice(t *testing.T) {
 	s, j := anywhere(t), newJournal(t)
 	service := h.Service("hello", "max-scale=1", serving.SurgeAnnotation+"=false", "START_DELAY=100ms", j.setting())
