@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// redisConnections is the most that one client has open.
-const redisConnections = 16
+// redisConnections is the most that one client has open. It keeps them all.
+const redisConnections = idleConnections
 
 // redisClient sends commands that only read. The libraries allocate whatever length a reply announces, so one line
 // from a source could end Rouse. This takes memory only for bytes that have come, and those are bounded.
@@ -82,14 +82,16 @@ func (c *redisClient) ask(ctx context.Context, command ...string) (reply redisRe
 }
 
 func (c *redisClient) connect(ctx context.Context) (*redisConn, error) {
-	raw, err := c.poller.dialBounded(ctx, "tcp", c.address)
+	raw, err := dial(ctx, "tcp", c.address)
 	if err != nil {
 		return nil, err
 	}
 	if c.tls != nil {
 		raw = tls.Client(raw, c.tls)
 	}
-	conn := &redisConn{raw, bufio.NewReader(raw)}
+	// Above TLS, since that writes when the server asks for new keys, and a write begins the count again.
+	bounded := &boundedConn{Conn: raw, limit: c.poller.replyLimit()}
+	conn := &redisConn{bounded, bufio.NewReader(bounded)}
 	if c.user != "" {
 		_, err = conn.ask(ctx, "AUTH", c.user, c.password)
 	} else if c.password != "" {
