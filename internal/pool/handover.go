@@ -176,14 +176,19 @@ func (f *Fleet) begunLately(now time.Time) Carried {
 
 // unseen counts the instances that an earlier owner, which may be this replica, has begun, and that the pool has yet to adopt.
 func (p *Pool) unseen(now time.Time) int {
-	known := p.fleet.begunLately(now)
-	known.Add(*p.fleet.carried.Load())
-	maps.DeleteFunc(known, func(key string, b Burden) bool {
-		return b.BegunFor != p.key.Name || !strings.HasPrefix(key, p.key.Namespace+"/")
-	})
+	known := map[string]bool{}
+	for _, carried := range []Carried{p.fleet.begunLately(now), *p.fleet.carried.Load()} {
+		for key, b := range carried {
+			if b.BegunFor == p.key.Name && strings.HasPrefix(key, p.key.Namespace+"/") {
+				known[key] = true
+			}
+		}
+	}
 	for _, in := range p.instances {
-		if delete(known, p.keyOf(in)); in.leftUnfinished() {
-			known[p.keyOf(in)] = Burden{}
+		if in.leftUnfinished() {
+			known[p.keyOf(in)] = true
+		} else {
+			delete(known, p.keyOf(in))
 		}
 	}
 	return len(known)
